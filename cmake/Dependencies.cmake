@@ -1,0 +1,21 @@
+# Each library comes from the system where it is installed, and otherwise from a pinned release.
+include(FetchContent)
+
+macro(tw_dependency name url)
+  find_package(${name} QUIET)
+  if(NOT ${name}_FOUND)
+    FetchContent_Declare(${name} URL ${url})
+    FetchContent_MakeAvailable(${name})
+  endif()
+endmacro()
+
+find_package(Threads REQUIRED)
+tw_dependency(fmt https://github.com/fmtlib/fmt/archive/refs/tags/11.0.2.tar.gz)
+tw_dependency(nlohmann_json https://github.com/nlohmann/json/releases/download/v3.11.3/json.tar.xz)
+if(NOT SKBUILD)
+  tw_dependency(CLI11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.4.2.tar.gz)
+endif()
+if(TILEWRIGHT_TESTS)
+  tw_dependency(GTest https://github.com/google/googletest/archive/refs/tags/v1.15.2.tar.gz)
+  tw_dependency(rapidcheck https://github.com/emil-e/rapidcheck/archive/08b5058.tar.gz)
+endif()

@@ -1,0 +1,26 @@
+# One library a folder. A folder may use only those that it names here.
+tw_library(support fmt::fmt Threads::Threads)
+
+# problem
+
+# ir
+
+# passes
+
+# plan
+
+# kernel
+
+# emit
+
+# ptx
+
+# sim
+
+# formats
+
+# runtime
+
+# api
+
+# cli

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tw::ir {
+
+struct Instruction;
+
+// Integers are mathematical: whoever builds an expression sees to it that it does not overflow its type.
+// kF32 and kBits (32 raw bits, such as two packed halves) are opaque: only instructions compute on them.
+enum class Type { kBool, kI32, kI64, kF32, kBits };
+
+// What is known of an integer: lo <= value <= hi, and value is a multiple of `alignment`.
+struct Facts {
+  int64_t lo = INT64_MIN;
+  int64_t hi = INT64_MAX;
+  int64_t alignment = 1;
+  bool operator==(const Facts&) const = default;
+};
+
+// clang-format off
+enum class Op {
+  kConstant, kVariable,
+  kAdd, kMul, kDiv, kMod, kMin, kMax, kXor,  // Division floors, and its divisor is positive.
+  kLess, kEqual, kAnd, kOr, kNot, kSelect,
+  kCast,                                     // Between kI32 and kI64; or the same bits in another 32-bit type.
+  kShiftRight, kBitAnd, kMulHigh,            // What division is lowered to. kMulHigh is unsigned.
+  kCall,                                     // A pure instruction.
+  kRead,                                     // One of an array of mutable registers.
+};
+// clang-format on
+
+// An array of mutable registers, indexed only by constants and the variables of unrolled loops.
+struct Array {
+  std::string name;
+  int serial = 0;
+  Type type = Type::kI32;
+  int size = 1;
+  Facts facts;  // Of every value that it ever holds.
+  bool operator==(const Array&) const = default;
+};
+
+struct Node;
+
+// A pure, hash-consed value: equal expressions are the same node. Any thread may build them.
+class Expr {
+ public:
+  Expr() = default;
+  Expr(std::integral auto value) : Expr(literal(static_cast<int64_t>(value))) {}
+  explicit Expr(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
+
+  const Node* operator->() const { return node_.get(); }
+  bool defined() const { return node_ != nullptr; }
+  std::optional<int64_t> as_constant() const;  // Of an integer or a Boolean.
+  bool is(int64_t value) const { return as_constant() == value; }
+  bool operator==(const Expr&) const = default;  // The same node. For a comparison on the device, see equal().
+
+ private:
+  static Expr literal(int64_t value);  // kI32 if it fits, else kI64.
+  std::shared_ptr<const Node> node_;
+};
+
+struct Node {
+  Op op;
+  Type type;
+  std::vector<Expr> operands;
+  int64_t value = 0;                         // kConstant: its value or bits. kVariable: its serial.
+  std::string name;                          // kVariable.
+  const Instruction* instruction = nullptr;  // kCall.
+  std::shared_ptr<const Array> array;        // kRead, whose operand is the index.
+  Facts facts;
+  int depth = 0;        // The deepest loop whose variables this depends on.
+  bool pinned = false;  // It reads a mutable register, so it may not leave its statement.
+  uint64_t hash = 0;    // Of the structure, never of addresses: the same in every process.
+};
+
+Expr constant(Type type, int64_t value);
+Expr f32(float value);
+Expr bits(uint32_t value);
+Expr boolean(bool value);
+
+// Two variables are the same if all these agree. Names need not be unique: emitters make them so.
+Expr variable(std::string name, Type type, Facts facts = {}, int serial = 0, int depth = 0);
+
+// These fold constants, identities (x + 0, x * 1) and what the operands' facts decide (x % 8 for a multiple
+// of 8; x < 8 for x in [0, 7]), and nothing more. A kI32 beside a kI64 is widened.
+Expr operator+(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, const Expr& b);
+Expr operator/(const Expr& a, const Expr& b);
+Expr operator%(const Expr& a, const Expr& b);
+Expr operator^(const Expr& a, const Expr& b);
+Expr operator<(const Expr& a, const Expr& b);
+Expr operator<=(const Expr& a, const Expr& b);
+Expr operator>(const Expr& a, const Expr& b);
+Expr operator>=(const Expr& a, const Expr& b);
+Expr operator&&(const Expr& a, const Expr& b);
+Expr operator||(const Expr& a, const Expr& b);
+Expr operator!(const Expr& a);
+Expr equal(const Expr& a, const Expr& b);
+Expr min(const Expr& a, const Expr& b);
+Expr max(const Expr& a, const Expr& b);
+Expr ceil_div(const Expr& a, const Expr& b);
+Expr mul_high(const Expr& a, const Expr& b);  // The upper half of the product of two non-negative values.
+Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
+Expr cast(Type type, const Expr& a);
+Expr call(const Instruction& instruction, std::vector<Expr> operands);
+
+inline Expr wide(const Expr& a) { return cast(Type::kI64, a); }
+
+// A handle on an Array.
+struct Registers {
+  std::shared_ptr<const Array> array;
+  Expr operator[](const Expr& index) const;
+  int size() const { return array->size; }
+};
+
+}  // namespace tw::ir
+
+template <>
+struct std::hash<tw::ir::Expr> {
+  size_t operator()(const tw::ir::Expr& e) const { return e->hash; }
+};

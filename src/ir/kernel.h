@@ -1,0 +1,87 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "ir/instruction.h"
+
+namespace tw::ir {
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+// Binds a variable for the rest of the block.
+struct Let {
+  Expr variable;
+  Expr value;
+};
+
+// Brings an array into being for the rest of the block, with no value yet.
+struct Declare {
+  Registers registers;
+};
+
+struct Assign {
+  Expr target;  // A kRead.
+  Expr value;
+};
+
+// An instruction with an effect. Operands that it writes, and those with a count, are kReads.
+struct Execute {
+  const Instruction* instruction;
+  std::vector<Expr> operands;
+};
+
+// for (variable = begin; variable < end; variable += step). The bounds are not pinned.
+struct For {
+  enum class Kind {
+    kUnrolled,  // Its bounds are constants, once enclosing loops are unrolled.
+    kRolled,    // It stays a loop, in the assembler too.
+  };
+  Kind kind;
+  Expr variable;
+  Expr begin;
+  Expr end;
+  Expr step;
+  Block body;
+};
+
+struct While {
+  Expr condition;
+  Block body;
+};
+
+struct If {
+  Expr condition;
+  Block then_body;
+  Block else_body;
+};
+
+struct Comment {
+  std::string text;
+};
+
+struct Statement : std::variant<Let, Declare, Assign, Execute, For, While, If, Comment> {
+  using variant::variant;
+};
+
+struct Parameter {
+  Expr variable;
+  bool is_tensor_map = false;  // 128 bytes passed by value. The variable, a kI64, is their generic address.
+};
+
+struct Kernel {
+  std::string name;
+  std::string description;
+  std::vector<Parameter> parameters;
+  int threads = 0;     // In a block. Blocks and the grid are one-dimensional.
+  int min_blocks = 1;  // That must fit an SM together, which caps the registers.
+  Block body;
+  // What to call a value that a pass lifts out of one of these expressions.
+  std::unordered_map<Expr, std::string> hints;
+};
+
+}  // namespace tw::ir

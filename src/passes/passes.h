@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ir/kernel.h"
+
+namespace tw::ir {
+
+enum class Backend {
+  kPtx,   // Unrolled, with division lowered.
+  kCuda,  // Loops and division are left for people to read.
+};
+
+// Runs the passes in order, verifying after each. Naming in `disabled` a pass that does not exist, or that
+// the backend cannot do without, is a UserError.
+Kernel run_passes(Kernel kernel, Backend backend, std::span<const std::string> disabled = {});
+
+}  // namespace tw::ir

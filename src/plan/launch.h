@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+
+namespace tw {
+
+// The expressions in this file are for the host: they use only the Plan's symbols.
+
+// One of the call's arguments (see Slot): an address plus an offset in bytes, or the bits of a scalar.
+struct Argument {
+  int slot = 0;
+  ir::Expr offset = 0;
+};
+
+// What to pass to cuTensorMapEncodeTiled. Dimensions are innermost first; there is no interleave, element
+// strides are 1, and elements out of bounds read as zero.
+struct TensorMapRecipe {
+  Argument base;
+  int element_bytes = 2;
+  bool round_to_tf32 = false;  // The elements are TFLOAT32, not unsigned integers.
+  std::array<ir::Expr, 3> extents;
+  std::array<ir::Expr, 2> strides;  // In bytes, of the outer two dimensions.
+  std::array<int, 3> box;
+  int swizzle_bytes = 0;  // 0, 32, 64 or 128.
+  int l2_promotion_bytes = 128;
+};
+
+// A kernel parameter, of its variable's type, and how the host fills it.
+struct LaunchParameter {
+  ir::Expr variable;
+  std::variant<ir::Expr, Argument, TensorMapRecipe> value;
+};
+
+struct Launch {
+  std::string name;  // Of the kernel: a C identifier, unique in its Plan.
+  std::string key;   // Launches with equal keys run the same kernel.
+  ir::Expr blocks;
+  int threads = 0;
+  int cluster = 1;  // Blocks in a cluster, set as an attribute of the launch.
+  int shared_bytes = 0;
+  bool dependent = false;  // Allow programmatic dependent launch.
+  std::vector<LaunchParameter> parameters;
+};
+
+}  // namespace tw

@@ -1,0 +1,23 @@
+# problem
+
+# ir
+
+# passes
+
+# plan
+
+# kernel
+
+# emit
+
+# ptx
+
+# sim
+
+# formats
+
+# runtime
+
+# api
+
+# cli
