@@ -1,0 +1,107 @@
+#pragma once
+
+// Runs PTX on the CPU, and reports what could go wrong on a GPU in any order of its warps.
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ptx/module.h"
+
+namespace tw::sim {
+
+using Dim3 = std::array<uint32_t, 3>;
+
+// Host memory that the kernel may touch. A device address is the host address.
+struct Buffer {
+  std::string name;
+  const void* data = nullptr;
+  size_t bytes = 0;
+  bool writable = false;
+};
+
+inline constexpr int64_t kDefaultStepLimit = 200'000'000;
+
+struct Launch {
+  Dim3 grid{1, 1, 1};
+  Dim3 block{1, 1, 1};
+  uint32_t cluster = 1;  // Blocks along x. A kernel's .reqnctapercluster applies when this is 1.
+  uint32_t dynamic_shared_bytes = 0;
+  std::vector<std::byte> parameters;  // Each at its ptx::Variable::offset; see `pack_parameters`.
+  std::vector<Buffer> buffers;        // They may overlap.
+  int64_t max_blocks = 0;             // Run only the first so many, rounded up to whole clusters; 0 for all.
+  int64_t step_limit = kDefaultStepLimit;  // Warp instructions in any one cluster.
+  // Called after each cluster, and now and then during a long one. It may throw, to stop the run.
+  std::function<void(int64_t blocks_done, int64_t blocks)> progress;
+};
+
+enum class HazardKind : uint8_t {
+  kOutOfBounds,
+  kMisaligned,
+  kUnwrittenRead,
+  kRace,
+  kMissingWait,   // An asynchronous copy's or a wgmma's memory or registers, used before its wait.
+  kMissingFence,  // A proxy fence, wgmma.fence or mbarrier-init fence.
+  kDeadlock,
+  kExitedBlock,
+  kIllegalUse,  // Undefined by the ISA in some other way, or a trap.
+  kStepLimit,
+};
+
+std::string_view name_of(HazardKind kind);  // "out-of-bounds"
+
+struct Hazard {
+  HazardKind kind{};
+  int line = 0;
+  Dim3 block{};
+  Dim3 thread{};
+  uint64_t address = 0;  // A host address, or an offset in shared memory; 0 where none applies.
+  std::string message;
+};
+
+// "line 52: race in block (0,0,0), thread (33,0,0), address 0x480: ..."
+std::string to_string(const Hazard& hazard);
+
+// The memory traffic of one line. A request is one execution by one warp.
+struct LineCounters {
+  int line = 0;
+  int64_t shared_requests = 0;
+  int64_t bank_conflicts = 0;  // Passes over the banks beyond the fewest that the access's width allows.
+  int64_t global_requests = 0;
+  int64_t global_sectors = 0;  // Of 32 bytes.
+};
+
+struct Result {
+  std::vector<Hazard>
+      hazards;  // The first of each kind on each line. The run ends with the cluster that has one.
+  std::vector<LineCounters> counters;  // By line; only lines that made a request.
+  int64_t blocks = 0;                  // That ran.
+  int64_t steps = 0;                   // Warp instructions.
+};
+
+struct Code;
+
+// A kernel, decoded once. It does not refer to the module, is cheap to copy, and may run on many threads at
+// once.
+class Program {
+ public:
+  // `kernel` is as for Module::kernel. Throws a UserError, with the line, for an instruction that is not
+  // known.
+  explicit Program(const ptx::Module& module, std::string_view kernel = {});
+
+  // Lays out arguments given as for cuLaunchKernel: a pointer to the value of each parameter.
+  std::vector<std::byte> pack_parameters(const void* const* arguments) const;
+
+  // Throws a UserError for a launch that a driver would refuse.
+  Result run(const Launch& launch) const;
+
+ private:
+  std::shared_ptr<const Code> code_;
+};
+
+}  // namespace tw::sim

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace tw::sim {
+
+// The values are those of the driver's CUtensorMapDataType.
+enum class TensorType : uint8_t {
+  kU8,
+  kU16,
+  kU32,
+  kS32,
+  kU64,
+  kS64,
+  kF16,
+  kF32,
+  kF64,
+  kBF16,
+  kF32Ftz,
+  kTF32,
+  kTF32Ftz,
+};
+
+// The arguments of cuTensorMapEncodeTiled, with no interleave, element strides of 1, and zero fill.
+struct TensorMap {
+  TensorType type = TensorType::kU8;
+  uint32_t rank = 0;
+  const void* base = nullptr;
+  std::array<uint64_t, 5> dims{};     // In elements, innermost first.
+  std::array<uint64_t, 4> strides{};  // In bytes, of dims[1] onwards.
+  std::array<uint32_t, 5> box{};
+  uint32_t swizzle_bytes = 0;  // 0, 32, 64 or 128.
+};
+
+using EncodedTensorMap = std::array<std::byte, 128>;
+
+// The bytes to pass to a simulated kernel. Throws a UserError where the driver would refuse.
+EncodedTensorMap encode_tensor_map(const TensorMap& map);
+
+}  // namespace tw::sim
