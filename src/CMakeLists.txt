@@ -2,6 +2,7 @@
 tw_library(support fmt::fmt Threads::Threads)
 
 # problem
+tw_library(problem tw_support)
 
 # ir
 

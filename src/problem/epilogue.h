@@ -34,13 +34,19 @@ struct Epilogue {
   int accumulators() const;  // 2 if `acc2` is used, else 1.
 };
 
-// An error shows the text and points at its column.
+inline constexpr int kMaxEpilogueLength = 16384;  // Characters.
+inline constexpr int kMaxEpilogueDepth = 64;
+inline constexpr int kMaxEpilogueNodes = 256;
+inline constexpr int kMaxEpilogueInputs = 16;
+
+// Equal subexpressions share a node. An error shows the text and points at its column.
 Epilogue parse_epilogue(std::string_view text);
 
 // The canonical text, which parses back to the same expression.
 std::string to_string(const Epilogue& epilogue);
 
 // The reference value, in f64.
-double evaluate(const Epilogue& epilogue, std::span<const double> accumulators, std::span<const double> inputs);
+double evaluate(const Epilogue& epilogue, std::span<const double> accumulators,
+                std::span<const double> inputs);
 
 }  // namespace tw

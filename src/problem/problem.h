@@ -67,6 +67,9 @@ DType default_out_type(DType operand);
 Problem compact_problem(int64_t m, int64_t n, int64_t k, DType type, DType out_type, std::string_view layout,
                         int64_t batch = 1);
 
+// Two letters, for A and B: `t` where the columns are contiguous and the rows are not, else `n`.
+std::string layout_of(const Problem& problem);
+
 // Throws a UserError unless some kernel can compute this. Operands are f32, f16, bf16, e4m3, e5m2 or i8, and
 // agree in type (FP8 types may mix). The result is f32, f16 or bf16, or i32 for i8 operands.
 void validate(const Problem& problem);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+
+namespace tw {
+
+// A file's bytes. A regular file is mapped, so only the parts that are read cost anything; a pipe is read
+// whole.
+class FileBytes {
+ public:
+  explicit FileBytes(const std::string& path);
+  FileBytes(const FileBytes&) = delete;
+  FileBytes& operator=(const FileBytes&) = delete;
+  ~FileBytes();
+
+  std::string_view view() const { return mapped_.empty() ? piped_ : mapped_; }
+
+ private:
+  std::string_view mapped_;
+  std::string piped_;
+};
+
+// Writes the parts, in order, as the whole of a file. On any failure an existing file is left as it was.
+void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
+// Throws if write_file could not put a file there.
+void check_writable(const std::string& path);
+
+}  // namespace tw
