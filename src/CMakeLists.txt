@@ -15,6 +15,7 @@ tw_library(problem tw_support)
 # emit
 
 # ptx
+tw_library(ptx tw_support)
 
 # sim
 

@@ -11,6 +11,7 @@
 # emit
 
 # ptx
+tw_test(ptx tw_ptx)
 
 # sim
 

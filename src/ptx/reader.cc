@@ -1,0 +1,408 @@
+#include "ptx/reader.h"
+
+#include <algorithm>
+#include <bit>
+#include <charconv>
+#include <optional>
+#include <unordered_map>
+
+#include "ptx/lexer.h"
+#include "support/error.h"
+#include "support/math.h"
+
+namespace tw::ptx {
+namespace {
+
+constexpr int kMaxNesting = 32;
+constexpr int64_t kMaxVariableBytes = int64_t{1} << 32;
+
+bool is_any(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::ranges::find(choices, text) != choices.end();
+}
+
+bool is_space(std::string_view text) {
+  return is_any(text, {".param", ".shared", ".local", ".global", ".const"});
+}
+bool is_linkage(std::string_view text) { return is_any(text, {".visible", ".extern", ".weak", ".common"}); }
+
+template <typename T, typename... Base>
+std::optional<T> parse_all(std::string_view text, Base... base) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value, base...);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+std::optional<Operand> parse_number(std::string_view text) {
+  using enum Operand::Kind;
+  const auto make = [](Operand::Kind kind, std::optional<uint64_t> bits) -> std::optional<Operand> {
+    if (!bits) return std::nullopt;
+    return Operand{.kind = kind, .value = static_cast<int64_t>(*bits)};
+  };
+  const int prefix = text.size() > 2 && text[0] == '0' ? text[1] | 32 : 0;
+  if (prefix == 'f' && text.size() == 10) return make(kFloat32, parse_all<uint64_t>(text.substr(2), 16));
+  if (prefix == 'd' && text.size() == 18) return make(kFloat64, parse_all<uint64_t>(text.substr(2), 16));
+  if (text.ends_with('U')) text.remove_suffix(1);
+  if (prefix == 'x') return make(kInteger, parse_all<uint64_t>(text.substr(2), 16));
+  if (prefix == 'b') return make(kInteger, parse_all<uint64_t>(text.substr(2), 2));
+  if (text.find_first_of(".eE") == std::string_view::npos) {
+    return make(kInteger, parse_all<uint64_t>(text, text[0] == '0' ? 8 : 10));
+  }
+  const std::optional<double> real = parse_all<double>(text);
+  return real ? make(kFloat64, std::bit_cast<uint64_t>(*real)) : std::nullopt;
+}
+
+// The names of one { }.
+struct Scope {
+  struct Declared {
+    std::string_view type;
+    int64_t count;
+  };
+  std::unordered_map<std::string_view, std::string_view> registers;  // To their types.
+  std::unordered_map<std::string_view, Declared> ranges;             // %r<8>
+  std::unordered_map<std::string_view, int> used;                    // To their places in Kernel::registers.
+  std::unordered_map<std::string_view, int> labels;
+  std::vector<int> branches;  // Instructions whose label is still to be found.
+
+  std::string_view register_type(std::string_view name) const {
+    if (const auto found = registers.find(name); found != registers.end()) return found->second;
+    // The stem may itself end in digits: %r21 can come from %r<22> or %r2<2>.
+    for (size_t digits = 1; digits < std::min<size_t>(name.size(), 11); ++digits) {
+      const auto index = parse_all<uint32_t>(name.substr(name.size() - digits));
+      if (!index) break;
+      const auto range = ranges.find(name.substr(0, name.size() - digits));
+      if (range != ranges.end() && *index < range->second.count) return range->second.type;
+    }
+    return {};
+  }
+};
+
+class Reader {
+ public:
+  Reader(std::string_view text, std::string_view file) : in_(text, file) { module_.file = file; }
+
+  Module read() {
+    in_.expect(".version");
+    module_.version = in_.expect(Token::Kind::kNumber, "a version number");
+    in_.expect(".target");
+    module_.target = name();
+    while (in_.accept(",")) name();
+    while (in_.peek().kind != Token::Kind::kEnd) read_top_level();
+    return std::move(module_);
+  }
+
+ private:
+  std::string_view name() { return in_.expect(Token::Kind::kName, "a name"); }
+
+  Operand number() {
+    const bool negative = in_.accept("-");
+    const int line = in_.peek().line;
+    const std::string_view text = in_.expect(Token::Kind::kNumber, "a number");
+    std::optional<Operand> parsed = parse_number(text);
+    if (!parsed) in_.fail(line, fmt::format("'{}' is not a number that fits 64 bits", text.substr(0, 60)));
+    if (!negative) return *parsed;
+    const auto bits = static_cast<uint64_t>(parsed->value);
+    const uint64_t sign = uint64_t{1} << (parsed->kind == Operand::Kind::kFloat32 ? 31 : 63);
+    parsed->value = static_cast<int64_t>(parsed->kind == Operand::Kind::kInteger ? -bits : bits ^ sign);
+    return *parsed;
+  }
+
+  int64_t integer(int64_t low, int64_t high) {
+    const int line = in_.peek().line;
+    const Operand parsed = number();
+    if (parsed.kind != Operand::Kind::kInteger || parsed.value < low || parsed.value > high) {
+      in_.fail(line, fmt::format("expected an integer from {} to {}", low, high));
+    }
+    return parsed.value;
+  }
+
+  void skip_through(std::string_view last) {
+    while (!in_.accept(last)) {
+      if (in_.peek().kind == Token::Kind::kEnd) in_.expect(last);
+      in_.take();
+    }
+  }
+
+  // Skips a directive that says nothing of what the code does.
+  bool skip_annotation() {
+    const Token first = in_.peek();
+    if (is_any(first.text, {".loc", ".file"})) {
+      while (in_.peek().line == first.line && in_.peek().kind != Token::Kind::kEnd) in_.take();
+    } else if (is_any(first.text,
+                      {".pragma", ".alias", ".callprototype", ".branchtargets", ".calltargets"})) {
+      skip_through(";");
+    } else if (first.text == ".section") {
+      skip_through("}");
+    } else {
+      return false;
+    }
+    return true;
+  }
+
+  void read_top_level() {
+    if (skip_annotation()) return;
+    while (is_linkage(in_.peek().text)) in_.take();
+    if (in_.accept(".address_size")) {
+      const int line = in_.peek().line;
+      if (integer(32, 64) != 64) in_.fail(line, "only .address_size 64 is supported");
+    } else if (is_space(in_.peek().text)) {
+      read_variables(module_.variables);
+    } else if (is_any(in_.peek().text, {".entry", ".func"})) {
+      read_function();
+    } else {
+      in_.fail_expecting("a kernel, a function or a variable");
+    }
+  }
+
+  // .shared .align 16 .b8
+  Variable read_variable_type() {
+    Variable variable{.line = in_.peek().line, .space = std::string(in_.take().text.substr(1))};
+    int lanes = 1;
+    int alignment = 1;
+    bool pointer = false;  // What follows .ptr describes the memory pointed to.
+    while (in_.peek().kind == Token::Kind::kDotted) {
+      const std::string_view word = in_.peek().text;
+      if (type_bytes(word.substr(1)) > 0) {
+        variable.type = word.substr(1);
+      } else if (is_any(word, {".v2", ".v4"})) {
+        lanes = word[2] - '0';
+      } else if (word == ".ptr") {
+        pointer = true;
+      } else if (word != ".align" && !(pointer && is_space(word))) {
+        break;
+      }
+      in_.take();
+      if (word != ".align") continue;
+      const auto stated = static_cast<unsigned>(integer(1, 1 << 20));
+      if (!std::has_single_bit(stated)) in_.fail(variable.line, "an alignment must be a power of two");
+      if (!pointer) alignment = static_cast<int>(stated);
+    }
+    if (variable.type.empty()) in_.fail_expecting("a type such as .b32");
+    variable.bytes = type_bytes(variable.type) * lanes;
+    variable.alignment = std::max(alignment, static_cast<int>(variable.bytes));
+    return variable;
+  }
+
+  // tile[4][8]
+  Variable read_declarator(Variable variable) {
+    variable.name = name();
+    while (in_.accept("[")) {
+      variable.bytes *=
+          in_.peek().text == "]" ? 0 : integer(0, kMaxVariableBytes / std::max<int64_t>(variable.bytes, 1));
+      in_.expect("]");
+    }
+    return variable;
+  }
+
+  void read_variables(std::vector<Variable>& into) {
+    const Variable type = read_variable_type();
+    do {
+      into.push_back(read_declarator(type));
+    } while (in_.accept(","));
+    if (in_.accept("=")) return skip_through(";");
+    in_.expect(";");
+  }
+
+  void read_parameters() {
+    if (!in_.accept("(") || in_.accept(")")) return;
+    do {
+      if (in_.accept(".reg")) {
+        read_register(in_.expect(Token::Kind::kDotted, "a type").substr(1));
+        continue;
+      }
+      if (in_.peek().text != ".param") in_.fail_expecting("'.param'");
+      Variable parameter = read_declarator(read_variable_type());
+      parameter.offset = round_up(kernel_.parameter_bytes(), parameter.alignment);
+      kernel_.parameters.push_back(std::move(parameter));
+    } while (in_.accept(","));
+    in_.expect(")");
+  }
+
+  std::array<int, 3> read_extents() {
+    std::array<int, 3> extents{1, 1, 1};
+    for (int& extent : extents) {
+      extent = static_cast<int>(integer(1, 1 << 16));
+      if (!in_.accept(",")) break;
+    }
+    return extents;
+  }
+
+  void read_launch_directives() {
+    for (;;) {
+      if (in_.accept(".maxntid")) {
+        kernel_.max_threads = read_extents();
+      } else if (in_.accept(".reqntid")) {
+        kernel_.required_threads = read_extents();
+      } else if (in_.accept(".reqnctapercluster")) {
+        kernel_.required_cluster = read_extents();
+      } else if (is_any(in_.peek().text, {".minnctapersm", ".maxnctapersm", ".maxnreg", ".maxclusterrank"})) {
+        in_.take();
+        integer(0, 1 << 16);
+      } else if (!in_.accept(".explicitcluster") && !in_.accept(".noreturn") && !skip_annotation()) {
+        return;
+      }
+    }
+  }
+
+  void read_function() {
+    const Token first = in_.take();
+    kernel_ = {.line = first.line};
+    scopes_.assign(1, {});
+    if (first.text == ".func") read_parameters();  // Its results.
+    kernel_.name = name();
+    read_parameters();
+    read_launch_directives();
+    if (in_.accept(";")) return;
+    in_.expect("{");
+    read_block();
+    for (const int index : scopes_[0].branches) {
+      const Instruction& branch = kernel_.instructions[index];
+      in_.fail(branch.line, fmt::format("no label '{}' is in scope", branch.operands[0].name));
+    }
+    if (first.text == ".entry") module_.kernels.push_back(std::move(kernel_));
+  }
+
+  void read_block() {
+    if (scopes_.size() > kMaxNesting)
+      in_.fail(in_.peek().line, fmt::format("scopes nest over {} deep", kMaxNesting));
+    scopes_.emplace_back();
+    while (!in_.accept("}")) read_statement();
+    const Scope scope = std::move(scopes_.back());
+    scopes_.pop_back();
+    for (const int index : scope.branches) {
+      Operand& target = kernel_.instructions[index].operands[0];
+      if (const auto label = scope.labels.find(target.name); label != scope.labels.end()) {
+        target.kind = Operand::Kind::kLabel;
+        target.index = label->second;
+      } else {
+        scopes_.back().branches.push_back(index);
+      }
+    }
+  }
+
+  void read_statement() {
+    if (in_.peek().kind == Token::Kind::kDotted) return read_declaration();
+    if (in_.accept("{")) return read_block();
+    if (in_.accept(";")) return;
+    Instruction instruction{.line = in_.peek().line};
+    if (in_.accept("@")) {
+      instruction.guard_negated = in_.accept("!");
+      const std::string_view guard = name();
+      instruction.guard = find_register(guard);
+      if (instruction.guard < 0) in_.fail(instruction.line, fmt::format("'{}' is not declared", guard));
+    }
+    const std::string_view word = in_.expect(Token::Kind::kName, "an instruction or '}'");
+    if (instruction.guard < 0 && in_.accept(":")) {
+      if (scopes_.back().labels.emplace(word, kernel_.instructions.size()).second) return;
+      in_.fail(instruction.line, fmt::format("label '{}' is defined twice", word));
+    }
+    instruction.opcode = word;
+    while (in_.peek().kind == Token::Kind::kDotted)
+      instruction.modifiers.emplace_back(in_.take().text.substr(1));
+    instruction.operands = read_operands(";", 0);
+    if (word == "bra") {
+      if (instruction.operands.size() != 1 || instruction.operands[0].kind != Operand::Kind::kSymbol) {
+        in_.fail(instruction.line, "bra takes one label");
+      }
+      scopes_.back().branches.push_back(static_cast<int>(kernel_.instructions.size()));
+    }
+    kernel_.instructions.push_back(std::move(instruction));
+  }
+
+  void read_declaration() {
+    if (skip_annotation()) return;
+    while (is_linkage(in_.peek().text)) in_.take();
+    if (is_space(in_.peek().text)) return read_variables(kernel_.variables);
+    if (!in_.accept(".reg")) in_.fail_expecting("a declaration or an instruction");
+    const Token type = in_.peek();
+    if (type.kind != Token::Kind::kDotted || (type.text != ".pred" && type_bytes(type.text.substr(1)) == 0)) {
+      in_.fail_expecting("a scalar register type such as .b32");
+    }
+    in_.take();
+    do {
+      read_register(type.text.substr(1));
+    } while (in_.accept(","));
+    in_.expect(";");
+  }
+
+  void read_register(std::string_view type) {
+    const int line = in_.peek().line;
+    const std::string_view declared = name();
+    bool is_new = false;
+    if (in_.accept("<")) {
+      is_new = scopes_.back().ranges.emplace(declared, Scope::Declared{type, integer(0, INT32_MAX)}).second;
+      in_.expect(">");
+    } else {
+      is_new = scopes_.back().registers.emplace(declared, type).second;
+    }
+    if (!is_new) in_.fail(line, fmt::format("register '{}' is declared twice", declared));
+  }
+
+  int find_register(std::string_view wanted) {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      if (const auto used = scope->used.find(wanted); used != scope->used.end()) return used->second;
+      const std::string_view type = scope->register_type(wanted);
+      if (type.empty()) continue;
+      kernel_.registers.push_back({std::string(wanted), std::string(type)});
+      return scope->used[wanted] = static_cast<int>(kernel_.registers.size()) - 1;
+    }
+    return -1;
+  }
+
+  std::vector<Operand> read_operands(std::string_view closer, int depth) {
+    if (depth > 2) in_.fail(in_.peek().line, "these brackets nest too deep");
+    std::vector<Operand> operands;
+    if (in_.accept(closer)) return operands;
+    do {
+      Operand operand = read_operand(depth);
+      if (in_.accept("|"))
+        operand = {.kind = Operand::Kind::kPair, .elements = {operand, read_operand(depth)}};
+      operands.push_back(std::move(operand));
+    } while (in_.accept(","));
+    in_.expect(closer);
+    return operands;
+  }
+
+  Operand read_operand(int depth) {
+    using enum Operand::Kind;
+    if (in_.accept("{")) return {.kind = kVector, .elements = read_operands("}", depth + 1)};
+    if (in_.accept("(")) return {.kind = kVector, .elements = read_operands(")", depth + 1)};
+    if (in_.accept("[")) return read_address(depth);
+    if (in_.accept("_")) return {.kind = kSink};
+    if (in_.peek().kind == Token::Kind::kNumber || in_.peek().text == "-") return number();
+    const bool negated = in_.accept("!");
+    const std::string_view word = in_.expect(Token::Kind::kName, "an operand");
+    const int index = find_register(word);
+    Operand operand{.kind = index < 0 ? kSymbol : kRegister,
+                    .negated = negated,
+                    .index = index,
+                    .name = std::string(word)};
+    while (index < 0 && in_.peek().kind == Token::Kind::kDotted) operand.name += in_.take().text;
+    if ((index < 0 || depth > 0) && (in_.accept("+") || in_.peek().text == "-"))
+      operand.value = integer(INT64_MIN, INT64_MAX);
+    return operand;
+  }
+
+  Operand read_address(int depth) {
+    if (in_.peek().text == "]") in_.fail_expecting("an address");
+    Operand address{.kind = Operand::Kind::kAddress, .elements = read_operands("]", depth + 1)};
+    Operand& base = address.elements[0];
+    if (base.kind != Operand::Kind::kInteger) std::swap(address.value, base.value);
+    return address;
+  }
+
+  Lexer in_;
+  Module module_;
+  Kernel kernel_;
+  std::vector<Scope> scopes_;
+};
+
+}  // namespace
+
+Module read_module(std::string_view text, std::string_view file) {
+  if (text.size() > kMaxTextBytes) {
+    throw UserError("{}:1: {} B of PTX is over the limit of {} B", file, text.size(), kMaxTextBytes);
+  }
+  return Reader(text, file).read();
+}
+
+}  // namespace tw::ptx
