@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "plan/plan.h"
+#include "runtime/device.h"
+
+namespace tw {
+
+enum class Emit { kPtx, kCuda };
+
+// The source of all of the plan's kernels, as one file.
+std::string compile_to_text(const Plan& plan, Emit emit, std::span<const std::string> disabled_passes = {});
+
+// The kernel of one of the plan's launches. Each is compiled once, however many threads ask for it, and
+// different kernels compile in parallel.
+Function load_kernel(Device& device, const Plan& plan, const Launch& launch,
+                     std::span<const std::string> disabled_passes = {});
+
+// Loads, in parallel, the kernels of these plans that are not loaded yet. Returns how many those were.
+int load_kernels(Device& device, std::span<const Plan> plans,
+                 std::span<const std::string> disabled_passes = {});
+
+}  // namespace tw

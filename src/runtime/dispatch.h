@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "runtime/executable.h"
+
+namespace tw {
+
+// What the caller asks for beyond the problem.
+struct Choices {
+  std::string_view schedule;  // "PRESET[,key=value...]". If empty, a tuned schedule, else the cost model's.
+  int sm_limit = 0;           // 0 for all of them.
+};
+
+// Validates the problem and plans it for `device`. Nothing is compiled.
+Plan plan_for(const Device& device, const Problem& problem, const Choices& choices = {});
+
+// The same for a GPU that need not be here, so without tuned schedules.
+Plan plan_for(Target target, const Problem& problem, const Choices& choices = {});
+
+// The problem, planned and compiled. For a problem seen lately this is a look-up that allocates nothing, so
+// call it for each product: a table of your own would miss tuning files that are loaded later.
+std::shared_ptr<const Executable> prepare(Device& device, const Problem& problem,
+                                          const Choices& choices = {});
+
+// As `prepare`, but null instead of planning, so that a caller can release a lock of its own first.
+std::shared_ptr<const Executable> find_prepared(Device& device, const Problem& problem,
+                                                const Choices& choices = {});
+
+// Makes `prepare` plan afresh. Kernels stay compiled.
+void forget_prepared();
+
+// Compiles, in parallel, every kernel that the problem needs with any m from `min_m` to `max_m`. Strides that
+// are those of a compact operand follow m. Returns how many kernels were not compiled already.
+int warm_up(Device& device, const Problem& problem, int64_t min_m, int64_t max_m,
+            const Choices& choices = {});
+
+}  // namespace tw

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "problem/problem.h"
+
+namespace tw {
+
+// The memory that one of a problem's operands covers, relative to its address.
+struct Footprint {
+  struct Axis {
+    int64_t extent = 1;
+    int64_t stride = 0;  // In bytes; 0 if the extent is 1.
+    bool operator==(const Axis&) const = default;
+  };
+
+  std::string name;
+  int slot = 0;
+  DType type = DType::kF32;
+  int alignment = 1;
+  std::array<Axis, 3> axes;  // Batch, rows, columns.
+  int64_t lowest = 0;        // The offset of its first byte: not 0 if a stride is negative.
+  int64_t bytes = 0;         // From there to its last byte; 0 if it has no elements.
+
+  int64_t offset(int64_t batch, int64_t row, int64_t col) const {
+    return batch * axes[0].stride + row * axes[1].stride + col * axes[2].stride;
+  }
+};
+
+// Of the output, and then of each operand in memory: a, the bs, the group ends, the inputs that are tensors.
+std::vector<Footprint> footprints_of(const Problem& problem);
+
+// Whether any byte belongs to both. Interleaved views, such as two blocks of one matrix, do not overlap.
+bool overlap(const Footprint& a, uint64_t a_address, const Footprint& b, uint64_t b_address);
+
+}  // namespace tw
