@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_FUZZ "Build the fuzzers, as the preset `fuzz` does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -22,4 +23,8 @@ add_subdirectory(src)
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+
+if(TILEWRIGHT_TESTS OR TILEWRIGHT_FUZZ)
+  add_subdirectory(fuzz)
 endif()

@@ -20,6 +20,7 @@ tw_library(ptx tw_support)
 # sim
 
 # formats
+tw_library(formats tw_problem nlohmann_json::nlohmann_json)
 
 # runtime
 
