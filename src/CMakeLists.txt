@@ -5,6 +5,7 @@ tw_library(support fmt::fmt Threads::Threads)
 tw_library(problem tw_support)
 
 # ir
+tw_library(ir tw_support)
 
 # passes
 

@@ -55,10 +55,12 @@ class Expr {
   explicit Expr(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
 
   const Node* operator->() const { return node_.get(); }
+  const Expr& operand(int index) const;
   bool defined() const { return node_ != nullptr; }
   std::optional<int64_t> as_constant() const;  // Of an integer or a Boolean.
   bool is(int64_t value) const { return as_constant() == value; }
-  bool operator==(const Expr&) const = default;  // The same node. For a comparison on the device, see equal().
+  bool operator==(const Expr&) const =
+      default;  // The same node. For a comparison on the device, see equal().
 
  private:
   static Expr literal(int64_t value);  // kI32 if it fits, else kI64.
@@ -78,6 +80,8 @@ struct Node {
   bool pinned = false;  // It reads a mutable register, so it may not leave its statement.
   uint64_t hash = 0;    // Of the structure, never of addresses: the same in every process.
 };
+
+inline const Expr& Expr::operand(int index) const { return node_->operands[index]; }
 
 Expr constant(Type type, int64_t value);
 Expr f32(float value);
@@ -107,9 +111,14 @@ Expr min(const Expr& a, const Expr& b);
 Expr max(const Expr& a, const Expr& b);
 Expr ceil_div(const Expr& a, const Expr& b);
 Expr mul_high(const Expr& a, const Expr& b);  // The upper half of the product of two non-negative values.
+Expr shift_right(const Expr& a, int bits);    // Floors.
+Expr bit_and(const Expr& a, const Expr& b);
 Expr select(const Expr& condition, const Expr& if_true, const Expr& if_false);
 Expr cast(Type type, const Expr& a);
 Expr call(const Instruction& instruction, std::vector<Expr> operands);
+
+// The operation of `e` on other operands, folded as above.
+Expr with_operands(const Expr& e, std::vector<Expr> operands);
 
 inline Expr wide(const Expr& a) { return cast(Type::kI64, a); }
 
@@ -124,5 +133,5 @@ struct Registers {
 
 template <>
 struct std::hash<tw::ir::Expr> {
-  size_t operator()(const tw::ir::Expr& e) const { return e->hash; }
+  size_t operator()(const tw::ir::Expr& e) const noexcept { return e->hash; }
 };

@@ -21,6 +21,9 @@ struct Operand {
   // If not 0, the operand is this many consecutive registers of an array, given as a read of the first,
   // and printed in braces.
   int count = 0;
+
+  bool is_written() const { return kind == Kind::kOut || kind == Kind::kInOut; }
+  bool names_registers() const { return is_written() || count > 0; }
 };
 
 // One hardware instruction. The PTX emitter fills in registers; the CUDA emitter derives a wrapper.
@@ -39,6 +42,10 @@ struct Instruction {
 
 // The one row of this name, which lives as long as the process. Any thread may call this.
 const Instruction& intern(Instruction instruction);
+
+// `value` as a `type`: widened, or the same 32 bits. Nothing is narrowed, and no number becomes a float.
+Expr coerce(Type type, const Expr& value);
+std::vector<Expr> coerce_operands(const Instruction& instruction, std::vector<Expr> operands);
 
 // The block's dynamic shared memory, aligned to 1024 bytes, as instructions name it in both emitters.
 inline constexpr const char* kSharedSymbol = "shared_memory";

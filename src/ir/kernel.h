@@ -68,6 +68,32 @@ struct Statement : std::variant<Let, Declare, Assign, Execute, For, While, If, C
   using variant::variant;
 };
 
+// For std::visit.
+template <typename... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+// Calls `visit` on each expression that a statement itself uses: not on what it binds, nor in its blocks.
+void for_each_expr(auto& statement, auto&& visit) {
+  if (auto* let = std::get_if<Let>(&statement)) visit(let->value);
+  if (auto* assign = std::get_if<Assign>(&statement)) visit(assign->target), visit(assign->value);
+  if (auto* loop = std::get_if<For>(&statement)) visit(loop->begin), visit(loop->end), visit(loop->step);
+  if (auto* loop = std::get_if<While>(&statement)) visit(loop->condition);
+  if (auto* branch = std::get_if<If>(&statement)) visit(branch->condition);
+  if (auto* execute = std::get_if<Execute>(&statement)) {
+    for (auto& operand : execute->operands) visit(operand);
+  }
+}
+
+void for_each_block(auto& statement, auto&& visit) {
+  if (auto* loop = std::get_if<For>(&statement)) visit(loop->body);
+  if (auto* loop = std::get_if<While>(&statement)) visit(loop->body);
+  if (auto* branch = std::get_if<If>(&statement)) visit(branch->then_body), visit(branch->else_body);
+}
+
 struct Parameter {
   Expr variable;
   bool is_tensor_map = false;  // 128 bytes passed by value. The variable, a kI64, is their generic address.
