@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include "plan/launch.h"
 #include "plan/target.h"
 #include "problem/problem.h"
+#include "runtime/footprint.h"
 #include "support/error.h"
 
 namespace tw {
@@ -20,14 +22,6 @@ using Stream = void*;      // A CUstream. Null is the default stream. The simula
 class DeviceError : public UserError {
  public:
   using UserError::UserError;
-};
-
-// The bytes of one of a call's arguments.
-struct Region {
-  std::string_view name;
-  Address begin = 0;
-  int64_t bytes = 0;
-  bool written = false;
 };
 
 // A TensorMapRecipe, evaluated.
@@ -46,12 +40,7 @@ struct TensorMapShape {
 struct Parameter {
   int slot = -1;
   int64_t value = 0;
-  int bytes = 8;
   std::optional<TensorMapShape> shape;
-
-  uint64_t bits(std::span<const uint64_t> arguments) const {
-    return value + (slot < 0 ? 0 : arguments[slot]);
-  }
 };
 
 // A kernel that a device has loaded. It stays until the process ends, since a graph may hold it.
@@ -82,7 +71,7 @@ class Device {
   virtual bool is_simulator() const = 0;
 
   // Throws a UserError if the problem is more than this device should be asked for.
-  virtual void admit(const Problem&) const {}
+  virtual void admit(const Problem& problem) const = 0;
 
   // These take their turn in the default stream. `upload` and `download` wait until they are done.
   virtual Address allocate(int64_t bytes) = 0;  // Aligned to 256 bytes.
@@ -99,8 +88,10 @@ class Device {
   virtual void give_back(Address address, Stream stream) noexcept = 0;
 
   virtual Function load(const std::string& ptx, const std::string& kernel) = 0;
+
+  // The steps may touch only the operands and the workspace, to which the simulator holds them.
   virtual void launch(std::span<const Step> steps, std::span<const uint64_t> arguments,
-                      std::span<const Region> regions, Stream stream) = 0;
+                      std::span<const Footprint> operands, int64_t workspace_bytes, Stream stream) = 0;
 
  protected:
   std::string name_;
@@ -112,8 +103,10 @@ class Device {
 // is what the simulator models (by default sm_90); "auto" then passes over a GPU of another architecture.
 Device& open_device(std::string_view name = {}, std::string_view arch = {});
 
-// As open_device, but where the name leaves it open, the GPU is the one that holds `address`.
-Device& device_holding(Address address, Stream stream, std::string_view name = {});
+// As open_device, but where the name leaves it open, the GPU is the one that holds the first address that is
+// not 0. An address that a GPU cannot use is a UserError, since a kernel that touched it would ruin the
+// context.
+Device& device_holding(std::span<const Address> addresses, Stream stream, std::string_view name = {});
 
 // Memory that is freed with this object.
 class DeviceMemory {

@@ -16,7 +16,8 @@ using TuneProgress = std::function<void(std::string_view phase, int done, int to
 struct Trial {
   std::string schedule;
   double us = 0;
-  std::string failure;  // Why it did not compile or was wrong, in which case it was not timed.
+  std::string failure;    // Why it did not compile or was wrong, in which case it was not timed.
+  uint64_t checksum = 0;  // See Verdict.
 };
 
 // Compiles the plans in parallel, checks a sample of each result, and races those that are right.

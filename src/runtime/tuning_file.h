@@ -25,6 +25,9 @@ int load_tuning_file(const std::string& path);
 // Merges the entry into the file, creating it if need be. Another process sees the old file or the new one.
 void save_tuning(const std::string& path, const TuningEntry& entry);
 
+// Throws what save_tuning would, so that no work is lost to it.
+void check_can_save_tuning(const std::string& path);
+
 void use_tuning(const TuningEntry& entry);
 std::optional<std::string> tuned_schedule(const Device& device, const Problem& problem, int sm_limit);
 

@@ -1,0 +1,174 @@
+#include "runtime/dispatch.h"
+
+#include <bit>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "plan/choose.h"
+#include "runtime/compile.h"
+#include "runtime/parallel.h"
+#include "runtime/tuning_file.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kTableSize = 8192;
+constexpr int64_t kMaxWarmUpRows = 1 << 16;
+
+using Prepared = std::shared_ptr<const Executable>;
+
+// All that a plan depends on, as bytes. They last until the thread's next call.
+std::string_view key_of(const Device& device, const Problem& p, const Choices& choices) {
+  thread_local std::string buffer;
+  std::string& key = buffer;
+  const auto add = [&](auto... values) {
+    const int64_t words[] = {static_cast<int64_t>(values)...};
+    key.append(reinterpret_cast<const char*>(words), sizeof words);
+  };
+  const auto add_view = [&](const View& v) {
+    add(v.type, v.row_stride, v.col_stride, v.batch_stride, v.alignment);
+  };
+  key.clear();
+  add(reinterpret_cast<intptr_t>(&device), choices.sm_limit, p.m, p.n, p.k, p.batch, p.groups, p.precision,
+      p.is_static, p.batch_invariant, p.b.size(), p.inputs.size(), p.epilogue.nodes.size());
+  add_view(p.a);
+  add_view(p.out);
+  for (const View& b : p.b) add_view(b);
+  for (const Input& input : p.inputs) input.is_scalar ? add(-1) : add_view(input.view);
+  for (const Epilogue::Node& node : p.epilogue.nodes) {
+    add(node.op, node.index, std::bit_cast<uint32_t>(node.constant));
+    for (const int operand : node.operands) add(operand);
+  }
+  for (const std::string& name : p.epilogue.inputs) key.append(name).push_back('\0');
+  return key.append(choices.schedule);
+}
+
+// The executables that were used last.
+class Table {
+ public:
+  Prepared find(std::string_view key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->second;
+  }
+
+  // `make` runs outside the lock. If the table is cleared meanwhile, its result may be stale, and is not
+  // kept.
+  Prepared insert(std::string key, const auto& make) {
+    std::unique_lock lock(mutex_);
+    const int64_t clearings = clearings_;
+    lock.unlock();
+    Prepared made = make();
+    lock.lock();
+    if (clearings != clearings_ || index_.contains(key)) return made;
+    entries_.emplace_front(std::move(key), made);
+    index_.emplace(entries_.front().first, entries_.begin());
+    if (entries_.size() > kTableSize) {
+      index_.erase(entries_.back().first);
+      entries_.pop_back();
+    }
+    return made;
+  }
+
+  void clear() {
+    const std::lock_guard lock(mutex_);
+    index_.clear();
+    entries_.clear();
+    ++clearings_;
+  }
+
+ private:
+  using Entries = std::list<std::pair<std::string, Prepared>>;
+
+  std::mutex mutex_;
+  Entries entries_;  // The latest first.
+  std::unordered_map<std::string_view, Entries::iterator> index_;
+  int64_t clearings_ = 0;
+};
+
+Table& table() {
+  static Table& instance = *new Table;
+  return instance;
+}
+
+Problem with_rows(Problem problem, int64_t m) {
+  const auto follow = [&](View& view, int64_t cols) {
+    if (view.row_stride == 1 && view.col_stride == problem.m) view.col_stride = m;
+    if (view.batch_stride == problem.m * cols) view.batch_stride = m * cols;
+  };
+  follow(problem.a, problem.k);
+  follow(problem.out, problem.n);
+  for (Input& input : problem.inputs) {
+    if (m == 1) input.view.row_stride = 0;  // One row cannot be told from a broadcast.
+    if (input.view.row_stride != 0) follow(input.view, problem.n);
+  }
+  problem.m = m;
+  return problem;
+}
+
+}  // namespace
+
+Plan plan_for(Target target, const Problem& problem, const Choices& choices) {
+  validate(problem);
+  if (choices.sm_limit < 0)
+    throw UserError("the SM limit is {}; give a positive one, or 0 for none", choices.sm_limit);
+  if (choices.sm_limit > 0) target.sm_limit = choices.sm_limit;
+  const Schedule schedule = choices.schedule.empty() ? choose_schedule(problem, target)
+                                                     : parse_schedule(choices.schedule, problem, target);
+  return make_plan(problem, schedule, target);
+}
+
+Plan plan_for(const Device& device, const Problem& problem, const Choices& choices) {
+  validate(problem);
+  const auto tuned =
+      choices.schedule.empty() ? tuned_schedule(device, problem, choices.sm_limit) : std::nullopt;
+  if (!tuned) return plan_for(device.target(), problem, choices);
+  try {
+    return plan_for(device.target(), problem, {*tuned, choices.sm_limit});
+  } catch (const UserError& error) {
+    throw ScheduleError("the tuning file's schedule for {} cannot run ({}); tune again, or remove that entry",
+                        to_string(problem), error.what());
+  }
+}
+
+Prepared find_prepared(Device& device, const Problem& problem, const Choices& choices) {
+  return table().find(key_of(device, problem, choices));
+}
+
+Prepared prepare(Device& device, const Problem& problem, const Choices& choices) {
+  const std::string_view key = key_of(device, problem, choices);
+  if (Prepared found = table().find(key)) return found;
+  return table().insert(std::string(key), [&] {
+    validate(problem);
+    device.admit(problem);
+    return std::make_shared<const Executable>(device, plan_for(device, problem, choices));
+  });
+}
+
+void forget_prepared() { table().clear(); }
+
+int warm_up(Device& device, const Problem& problem, int64_t min_m, int64_t max_m, const Choices& choices) {
+  validate(problem);
+  if (min_m < 0 || max_m < min_m || max_m - min_m > kMaxWarmUpRows || max_m > kMaxExtent)
+    throw UserError("cannot warm up M from {} to {}; give a rising range of at most {}", min_m, max_m,
+                    kMaxWarmUpRows);
+  if (problem.is_static && min_m != max_m)
+    throw UserError("with static shapes each M has its own kernel; warm up one M at a time");
+  std::mutex mutex;
+  std::unordered_set<std::string> keys;
+  std::vector<Plan> plans;  // Only those that bring a new kernel.
+  parallel_for(max_m - min_m + 1, [&](int64_t i) {
+    Plan plan = plan_for(device, with_rows(problem, min_m + i), choices);
+    const std::lock_guard lock(mutex);
+    const size_t known = keys.size();
+    for (const Launch& launch : plan.launches) keys.insert(launch.key);
+    if (keys.size() > known) plans.push_back(std::move(plan));
+  });
+  return load_kernels(device, plans);
+}
+
+}  // namespace tw

@@ -1,0 +1,124 @@
+#include "runtime/executable.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/compile.h"
+#include "support/math.h"
+
+namespace tw {
+namespace {
+
+static_assert(kFirstInput + kMaxEpilogueInputs <= kMaxArguments);
+
+Parameter evaluated(const ir::Expr& value, const ir::Bindings& bindings) {
+  return {.value = ir::evaluate(value, bindings)};
+}
+
+Parameter evaluated(const Argument& argument, const ir::Bindings& bindings) {
+  return {argument.slot, ir::evaluate(argument.offset, bindings)};
+}
+
+Parameter evaluated(const TensorMapRecipe& recipe, const ir::Bindings& bindings) {
+  const auto value = [&](const ir::Expr& expr) { return ir::evaluate(expr, bindings); };
+  TensorMapShape shape{.element_bytes = recipe.element_bytes,
+                       .round_to_tf32 = recipe.round_to_tf32,
+                       .swizzle_bytes = recipe.swizzle_bytes,
+                       .l2_promotion_bytes = recipe.l2_promotion_bytes};
+  std::ranges::transform(recipe.extents, shape.extents.begin(), value);
+  std::ranges::transform(recipe.strides, shape.strides.begin(), value);
+  std::ranges::copy(recipe.box, shape.box.begin());
+  return {recipe.base.slot, value(recipe.base.offset), shape};
+}
+
+Step make_step(const Launch& launch, Function function, const ir::Bindings& bindings) {
+  Step step{function,
+            ir::evaluate(launch.blocks, bindings),
+            launch.threads,
+            launch.cluster,
+            launch.shared_bytes,
+            launch.dependent};
+  for (const LaunchParameter& parameter : launch.parameters)
+    step.parameters.push_back(
+        std::visit([&](const auto& v) { return evaluated(v, bindings); }, parameter.value));
+  const size_t maps =
+      std::ranges::count_if(step.parameters, [](const Parameter& p) { return p.shape.has_value(); });
+  TW_CHECK(step.parameters.size() <= kMaxParameters && maps <= kMaxTensorMaps);
+  TW_CHECK(step.blocks <= std::numeric_limits<int32_t>::max());
+  return step;
+}
+
+// Each element is read by whoever then writes it.
+bool is_in_place(const Footprint& input, Address address, const Footprint& out, Address out_address) {
+  return input.slot >= kFirstInput && address == out_address && input.axes == out.axes &&
+         size_of(input.type) == size_of(out.type);
+}
+
+// Gives workspace back, even if the launch throws.
+struct Loan {
+  Device& device;
+  Stream stream;
+  Address address;
+  ~Loan() {
+    if (address) device.give_back(address, stream);
+  }
+};
+
+}  // namespace
+
+void set_alignments(Problem& problem, Arguments arguments) {
+  const auto set = [&](View& view, size_t slot) { view.alignment = alignment_of(arguments[slot], 16); };
+  set(problem.a, kSlotA);
+  set(problem.out, kSlotOut);
+  for (size_t i = 0; i < problem.b.size(); ++i) set(problem.b[i], kSlotB + i);
+  for (size_t i = 0; i < problem.inputs.size(); ++i) {
+    if (!problem.inputs[i].is_scalar) set(problem.inputs[i].view, kFirstInput + i);
+  }
+}
+
+Executable::Executable(Device& device, Plan plan, std::span<const std::string> disabled_passes)
+    : device_(&device), plan_(std::move(plan)), footprints_(footprints_of(plan_.problem)) {
+  device.admit(plan_.problem);
+  load_kernels(device, {&plan_, 1}, disabled_passes);
+  const ir::Bindings bindings = plan_.bindings();
+  workspace_bytes_ = ir::evaluate(plan_.workspace_bytes, bindings);
+  for (const Launch& launch : plan_.launches) {
+    Step step = make_step(launch, load_kernel(device, plan_, launch, disabled_passes), bindings);
+    if (step.blocks > 0) steps_.push_back(std::move(step));
+  }
+}
+
+void Executable::check_addresses(Arguments arguments) const {
+  const Footprint& out = footprints_.front();
+  for (const Footprint& operand : footprints_) {
+    const Address address = arguments[operand.slot];
+    if (operand.bytes == 0) continue;
+    if (address == 0) throw UserError("the address of {} is null", operand.name);
+    if (address & (operand.alignment - 1)) {
+      throw UserError("{} is at {:#x}, but the plan assumes an alignment of {} B; plan with that address",
+                      operand.name, address, operand.alignment);
+    }
+    if (&operand != &out && !is_in_place(operand, address, out, arguments[kSlotOut]) &&
+        overlap(operand, address, out, arguments[kSlotOut])) {
+      throw UserError("the output overlaps {}; write to other memory", operand.name);
+    }
+  }
+  if (workspace_bytes_ > 0 && arguments[kSlotWorkspace] % kWorkspaceAlignment != 0)
+    throw UserError("the workspace is at {:#x}; align it to {} B", arguments[kSlotWorkspace],
+                    kWorkspaceAlignment);
+}
+
+void Executable::launch(Arguments arguments, Stream stream) const {
+  TW_CHECK(arguments.size() >= kFirstInput + plan_.problem.inputs.size() &&
+           arguments.size() <= kMaxArguments);
+  if (steps_.empty()) return;
+  check_addresses(arguments);
+  std::array<uint64_t, kMaxArguments> all;
+  std::ranges::copy(arguments, all.begin());
+  const bool borrows = workspace_bytes_ > 0 && all[kSlotWorkspace] == 0;
+  const Loan loan{*device_, stream, borrows ? device_->borrow(workspace_bytes_, stream) : 0};
+  if (borrows) all[kSlotWorkspace] = loan.address;
+  device_->launch(steps_, all, footprints_, workspace_bytes_, stream);
+}
+
+}  // namespace tw
