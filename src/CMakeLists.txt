@@ -24,7 +24,10 @@ tw_library(ptx tw_support)
 tw_library(formats tw_problem nlohmann_json::nlohmann_json)
 
 # runtime
+tw_library(runtime tw_kernel tw_passes tw_emit tw_plan tw_sim tw_formats ${CMAKE_DL_LIBS})
 
 # api
+tw_library(api tw_runtime)
+target_include_directories(tw_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # cli
