@@ -31,3 +31,11 @@ tw_library(api tw_runtime)
 target_include_directories(tw_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 
 # cli
+if(NOT SKBUILD)
+  file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
+  add_executable(tilewright_cli ${cli_sources})
+  target_link_libraries(tilewright_cli PRIVATE tw_runtime tw_formats tw_ptx CLI11::CLI11 nlohmann_json::nlohmann_json)
+  target_compile_definitions(tilewright_cli PRIVATE TW_VERSION="${PROJECT_VERSION}")
+  target_compile_options(tilewright_cli PRIVATE -O0)  # It spends its time in the libraries.
+  set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+endif()

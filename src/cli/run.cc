@@ -134,6 +134,8 @@ Call read_call(const Options& options) {
   const std::string& out_dtype = options.problem.out_dtype;
   p.out = View::compact(out_dtype.empty() ? default_out_type(p.a.type) : parse_dtype(out_dtype), p.m, p.n);
   apply_flags(p, options.problem);
+  if (p.epilogue.accumulators() > std::ssize(p.b))
+    throw UserError("the epilogue uses acc2; give its B with --b2 FILE");
   const std::vector<std::string> values = values_of_inputs(p.epilogue, options.problem.inputs);
   for (int i = 0; i < std::ssize(values); ++i) {
     p.inputs.push_back(read_input(call, kFirstInput + i, p.epilogue.inputs[i], values[i]));
