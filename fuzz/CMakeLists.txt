@@ -12,3 +12,5 @@ endfunction()
 
 tw_fuzzer(array tw_formats)
 tw_fuzzer(epilogue tw_problem)
+tw_fuzzer(mlir tw_formats)
+tw_fuzzer(ptx tw_ptx)
