@@ -1,4 +1,5 @@
 # problem
+tw_test(problem tw_problem)
 
 # ir
 
@@ -16,6 +17,7 @@ tw_test(ptx tw_ptx)
 # sim
 
 # formats
+tw_test(formats tw_formats)
 
 # runtime
 

@@ -18,4 +18,5 @@ std::string refusal(const auto& action) {
 
 }  // namespace tw
 
-#define EXPECT_REFUSED(action, words) EXPECT_PRED_FORMAT2(testing::IsSubstring, words, ::tw::refusal([&] { action; }))
+#define EXPECT_REFUSED(action, words) \
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, words, ::tw::refusal([&] { action; }))

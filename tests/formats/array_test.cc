@@ -30,12 +30,15 @@ Array iota(DType type, std::vector<int64_t> shape) {
 }
 
 std::string npy(std::string_view descr, std::string_view shape, std::string_view data = "", int version = 1) {
-  const std::string header = fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}}}\n", descr, shape);
-  return fmt::format("{}{}{}{}{}", kNpyMagic, to_little_endian(version, 2), to_little_endian(header.size(), version == 1 ? 2 : 4), header, data);
+  const std::string header =
+      fmt::format("{{'descr': {}, 'fortran_order': False, 'shape': {}}}\n", descr, shape);
+  return fmt::format("{}{}{}{}{}", kNpyMagic, to_little_endian(version, 2),
+                     to_little_endian(header.size(), version == 1 ? 2 : 4), header, data);
 }
 
 std::string safetensors(std::string_view type, std::string_view shape, int64_t bytes) {
-  const std::string header = fmt::format(R"({{"w":{{"dtype":"{}","shape":{},"data_offsets":[0,{}]}}}})", type, shape, bytes);
+  const std::string header =
+      fmt::format(R"({{"w":{{"dtype":"{}","shape":{},"data_offsets":[0,{}]}}}})", type, shape, bytes);
   return to_little_endian(header.size(), 8) + header + "12345678";
 }
 
@@ -48,7 +51,8 @@ TEST(Npy, ReadsEitherOrderAndEachVersion) {
 }
 
 TEST(Npy, SaysWhatIsWrongWithAFile) {
-  EXPECT_REFUSED(parse_npy(npy("'<f4'", "(2, 3)", "1234")), "cut short: f32 [2, 3] takes 24 B, but it has 4 B");
+  EXPECT_REFUSED(parse_npy(npy("'<f4'", "(2, 3)", "1234")),
+                 "cut short: f32 [2, 3] takes 24 B, but it has 4 B");
   EXPECT_REFUSED(parse_npy(npy("'<f4'", "(1,)", "12345")), "too long");
   EXPECT_REFUSED(parse_npy(npy("'<f8'", "(1,)")), "astype(numpy.float32)");
   EXPECT_REFUSED(parse_npy(npy("'<V2'", "(1,)")), "as safetensors");
@@ -80,7 +84,8 @@ TEST(Safetensors, SaysWhatIsWrongWithAFile) {
 
 TEST(Array, RefusesAFileCutAnywhere) {
   const FileBytes plain(seed("c_order.npy")), tensors(seed("two.safetensors"));
-  for (size_t size = 0; size < plain.view().size(); ++size) EXPECT_REFUSED(parse_npy(plain.view().substr(0, size)), "cut short");
+  for (size_t size = 0; size < plain.view().size(); ++size)
+    EXPECT_REFUSED(parse_npy(plain.view().substr(0, size)), "cut short");
   for (size_t size = 0; size < tensors.view().size(); ++size) {
     EXPECT_REFUSED(parse_safetensors(tensors.view().substr(0, size), "a"), "cut short");
   }

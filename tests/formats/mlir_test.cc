@@ -15,20 +15,28 @@ namespace {
 using enum DType;
 
 MlirProblem read_file(const std::string& path) { return read_mlir(FileBytes(path).view(), path); }
-std::string seed(std::string_view name) { return fmt::format("{}/fuzz/seeds/mlir/{}.mlir", TW_SOURCE_DIR, name); }
+std::string seed(std::string_view name) {
+  return fmt::format("{}/fuzz/seeds/mlir/{}.mlir", TW_SOURCE_DIR, name);
+}
 
 // The body starts on line 2, and returns %r.
 MlirProblem read_body(std::string_view body, std::string_view arguments = "") {
   return read_mlir(fmt::format("!a = tensor<4x8xf32> !b = tensor<8x6xf32> !c = tensor<4x6xf32> "
-                               "func.func @f(%a: !a, %b: !b, %c: !c, {}) {{\n{}\nreturn %r\n}}", arguments, body), "f.mlir");
+                               "func.func @f(%a: !a, %b: !b, %c: !c, {}) {{\n{}\nreturn %r\n}}",
+                               arguments, body),
+                   "f.mlir");
 }
-std::string describe(std::string_view body, std::string_view arguments = "") { return to_string(read_body(body, arguments).problem); }
+std::string describe(std::string_view body, std::string_view arguments = "") {
+  return to_string(read_body(body, arguments).problem);
+}
 
 // The body starts on line 3, and has the product as %p.
 Problem after_product(std::string_view body, std::string_view arguments = "") {
   return read_body(fmt::format("%p = stablehlo.dot %a, %b : (!a, !b) -> !c\n{}", body), arguments).problem;
 }
-std::string epilogue(std::string_view body, std::string_view arguments = "") { return to_string(after_product(body, arguments).epilogue); }
+std::string epilogue(std::string_view body, std::string_view arguments = "") {
+  return to_string(after_product(body, arguments).epilogue);
+}
 
 using Row = std::map<std::string, std::string>;
 
@@ -41,9 +49,15 @@ std::vector<Row> read_csv(const std::string& path) {
     bool quoted = false;
     for (const char c : line) {
       quoted ^= c == '"';
-      if (c == ',' && !quoted) cells.emplace_back(); else cells.back() += c;
+      if (c == ',' && !quoted)
+        cells.emplace_back();
+      else
+        cells.back() += c;
     }
-    if (header.empty()) header = cells; else rows.emplace_back();
+    if (header.empty())
+      header = cells;
+    else
+      rows.emplace_back();
     for (size_t i = 0; !rows.empty() && i < cells.size(); ++i) rows.back()[header.at(i)] = cells[i];
   }
   return rows;
@@ -70,9 +84,13 @@ TEST_F(MlirSamples, MeanWhatTheirIndexSays) {
     }
     const auto [p, dynamic, notes] = read_file(folder_ + row["file"]);
     const auto extent = [](int64_t size, bool is_dynamic) { return is_dynamic ? "?" : std::to_string(size); };
-    const Row found = {{"m", extent(p.m, dynamic.m)}, {"n", extent(p.n, dynamic.n)}, {"k", extent(p.k, dynamic.k)},
-                       {"batch", extent(p.batch, dynamic.batch)}, {"type_a", std::string(name_of(p.a.type))},
-                       {"type_b", std::string(name_of(p.b[0].type))}, {"type_out", std::string(name_of(p.out.type))}};
+    const Row found = {{"m", extent(p.m, dynamic.m)},
+                       {"n", extent(p.n, dynamic.n)},
+                       {"k", extent(p.k, dynamic.k)},
+                       {"batch", extent(p.batch, dynamic.batch)},
+                       {"type_a", std::string(name_of(p.a.type))},
+                       {"type_b", std::string(name_of(p.b[0].type))},
+                       {"type_out", std::string(name_of(p.out.type))}};
     for (const auto& [column, value] : found) EXPECT_EQ(value, row[column]) << column;
     EXPECT_EQ(p.a, View::compact(p.a.type, p.m, p.k, row["trans_a"] == "1"));
     EXPECT_EQ(p.b[0], View::compact(p.a.type, p.k, p.n, row["trans_b"] == "1"));
@@ -85,14 +103,16 @@ TEST_F(MlirSamples, KeepTheirEpiloguesAndPrecision) {
   EXPECT_EQ(to_string(sample("01_linalg_type_aliases").epilogue), "acc + C");
   EXPECT_EQ(to_string(sample("05_generic_i8").epilogue), "acc + v4");
   EXPECT_EQ(to_string(sample("07_hal_2022_div_epilogue").epilogue), "acc / binding2");
-  EXPECT_EQ(to_string(sample("12_two_matmuls_false_silu").epilogue), "0 / (exp(-(acc + 1)) + 0) * (acc + 1) * (acc2 + 1)");
+  EXPECT_EQ(to_string(sample("12_two_matmuls_false_silu").epilogue),
+            "0 / (exp(-(acc + 1)) + 0) * (acc + 1) * (acc2 + 1)");
   EXPECT_EQ(sample("g5_jax_algorithm_tf32x3").precision, Precision::kSplit);
   EXPECT_EQ(to_string(sample("../reference/iree_dispatch")), "3456x1024x2048 f32 nn");
 
   const Problem gelu = sample("g3_jax_bias_gelu_f32acc");
   EXPECT_EQ(gelu.inputs.at(0).view, (View{kF32, 0, 1, 0}));
   const double acc[] = {0.5}, bias[] = {-1.25};
-  EXPECT_NEAR(evaluate(gelu.epilogue, acc, bias), evaluate(parse_epilogue("gelu_tanh(acc + bias)"), acc, bias), 1e-7);
+  EXPECT_NEAR(evaluate(gelu.epilogue, acc, bias),
+              evaluate(parse_epilogue("gelu_tanh(acc + bias)"), acc, bias), 1e-7);
 }
 
 TEST(Mlir, ReadsTwoProductsThatShareAThroughACall) {
@@ -104,7 +124,8 @@ TEST(Mlir, ReadsTwoProductsThatShareAThroughACall) {
 
 TEST(Mlir, ReadsADispatchWithItsOffsetsAndScalars) {
   const auto [p, dynamic, notes] = read_file(seed("dispatch"));
-  EXPECT_EQ(to_string(p), "4095x6x8 f16 nt out=f32 epilogue='where(acc + bias > 0, acc + bias, (acc + bias) * alpha)'");
+  EXPECT_EQ(to_string(p),
+            "4095x6x8 f16 nt out=f32 epilogue='where(acc + bias > 0, acc + bias, (acc + bias) * alpha)'");
   EXPECT_EQ(p.a.alignment, 8);
   EXPECT_EQ(p.inputs.at(0).view, (View{kF32, 0, 2, 0, 4}));
   EXPECT_TRUE(p.inputs.at(1).is_scalar);
@@ -112,18 +133,25 @@ TEST(Mlir, ReadsADispatchWithItsOffsetsAndScalars) {
 }
 
 TEST(Mlir, FoldsLeadingDimensionsAndReshapes) {
-  EXPECT_EQ(describe("%r = stablehlo.dot_general %x, %b, contracting_dims = [2] x [0] : (!x, !b) -> tensor<3x5x6xf32>",
-                     "%x: tensor<3x5x8xf32>"), "15x6x8 f32 nn");
+  EXPECT_EQ(
+      describe(
+          "%r = stablehlo.dot_general %x, %b, contracting_dims = [2] x [0] : (!x, !b) -> tensor<3x5x6xf32>",
+          "%x: tensor<3x5x8xf32>"),
+      "15x6x8 f32 nn");
   EXPECT_EQ(describe("%y = tensor.collapse_shape %x [[0, 1], [2]] : tensor<2x2x8xf32> into !a\n"
                      "%p = linalg.matmul ins(%y, %b : !a, !b) outs(%c : !c) -> !c\n"
-                     "%r = stablehlo.reshape %p : (!c) -> tensor<2x2x6xf32>", "%x: tensor<2 x 2 x 8 x f32>"),
+                     "%r = stablehlo.reshape %p : (!c) -> tensor<2x2x6xf32>",
+                     "%x: tensor<2 x 2 x 8 x f32>"),
             "4x6x8 f32 nn epilogue='acc + c'");
-  EXPECT_EQ(describe("%r = stablehlo.dot %a, %v : (!a, !v) -> tensor<4xf32>", "%v: tensor<8xf32>"), "4x1x8 f32 nn");
+  EXPECT_EQ(describe("%r = stablehlo.dot %a, %v : (!a, !v) -> tensor<4xf32>", "%v: tensor<8xf32>"),
+            "4x1x8 f32 nn");
 }
 
 TEST(Mlir, SwapsTheOperandsOfATransposedResult) {
-  const Problem p = after_product("%w = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> !c\n%s = stablehlo.add %p, %w : !c\n"
-                                  "%r = stablehlo.transpose %s, dims = [1, 0] : (!c) -> tensor<6x4xf32>", "%v: tensor<6xf32>");
+  const Problem p = after_product(
+      "%w = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> !c\n%s = stablehlo.add %p, %w : !c\n"
+      "%r = stablehlo.transpose %s, dims = [1, 0] : (!c) -> tensor<6x4xf32>",
+      "%v: tensor<6xf32>");
   EXPECT_EQ(to_string(p), "6x4x8 f32 tt epilogue='acc + v'");
   EXPECT_EQ(p.a, View::compact(kF32, 6, 8, true));
   EXPECT_EQ(p.out, View::compact(kF32, 6, 4));
@@ -131,15 +159,20 @@ TEST(Mlir, SwapsTheOperandsOfATransposedResult) {
 }
 
 TEST(Mlir, GivesABatchInTheMiddleItsStrides) {
-  const Problem p = read_body("%r = stablehlo.dot_general %q, %k, batching_dims = [1] x [1], contracting_dims = [2] x [2]"
-                              " : (!q, !k) -> tensor<?x5x7xf16>", "%q: tensor<5x?x8xf16>, %k: tensor<7x?x8xf16>").problem;
+  const Problem p =
+      read_body(
+          "%r = stablehlo.dot_general %q, %k, batching_dims = [1] x [1], contracting_dims = [2] x [2]"
+          " : (!q, !k) -> tensor<?x5x7xf16>",
+          "%q: tensor<5x?x8xf16>, %k: tensor<7x?x8xf16>")
+          .problem;
   EXPECT_EQ(p.batch, kNominalBatch);
   EXPECT_EQ(p.a, (View{kF16, 24, 1, 8}));
   EXPECT_EQ(p.b.at(0), (View{kF16, 1, 24, 8}));
 }
 
 TEST(Mlir, TakesAStaticExtentFromEitherOperand) {
-  const MlirProblem found = read_body("%r = linalg.matmul ins(%x, %b : !x, !b) outs(%c : !c) -> !c", "%x: tensor<4x?xf32>");
+  const MlirProblem found =
+      read_body("%r = linalg.matmul ins(%x, %b : !x, !b) outs(%c : !c) -> !c", "%x: tensor<4x?xf32>");
   EXPECT_FALSE(found.dynamic.any());
   EXPECT_EQ(found.problem.a, View::compact(kF32, 4, 8));
 }
@@ -158,33 +191,48 @@ TEST(Mlir, ReadsTheGenericSyntax) {
 
 TEST(Mlir, TranslatesElementwiseOperations) {
   EXPECT_EQ(epilogue("%r = linalg.sub ins(%c, %p : !c, !c) outs(%c : !c) -> !c"), "c - acc");
-  EXPECT_EQ(epilogue("%r = linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%p : !c) outs(%c : !c) -> !c"), "exp(acc)");
+  EXPECT_EQ(
+      epilogue("%r = linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%p : !c) outs(%c : !c) -> !c"),
+      "exp(acc)");
   EXPECT_EQ(epilogue("%r = linalg.map { arith.divf } ins(%p, %c : !c, !c) outs(%c : !c)"), "acc / c");
-  EXPECT_EQ(epilogue("%r = linalg.map ins(%p : !c) outs(%c : !c) (%v: f32) { %0 = math.rsqrt %v : f32 linalg.yield %0 : f32 }"), "1 / sqrt(acc)");
-  EXPECT_EQ(epilogue("%l = stablehlo.constant dense<0xFF800000> : tensor<f32>\n%r = stablehlo.clamp %l, %p, %c : !c"), "clamp(acc, -1 / 0, c)");
+  EXPECT_EQ(epilogue("%r = linalg.map ins(%p : !c) outs(%c : !c) (%v: f32) { %0 = math.rsqrt %v : f32 "
+                     "linalg.yield %0 : f32 }"),
+            "1 / sqrt(acc)");
+  EXPECT_EQ(
+      epilogue(
+          "%l = stablehlo.constant dense<0xFF800000> : tensor<f32>\n%r = stablehlo.clamp %l, %p, %c : !c"),
+      "clamp(acc, -1 / 0, c)");
   EXPECT_EQ(epilogue("%m = stablehlo.compare GE, %p, %c, FLOAT : (!c, !c) -> tensor<4x6xi1>\n"
-                     "%r = stablehlo.select %m, %p, %exp : tensor<4x6xi1>, !c", "%exp: !c"), "where(acc >= c, acc, vexp)");
-  EXPECT_EQ(epilogue("%m = arith.cmpf ugt, %p, %c : !c\n%r = arith.uitofp %m : tensor<4x6xi1> to !c"), "1 - (acc <= c)");
+                     "%r = stablehlo.select %m, %p, %exp : tensor<4x6xi1>, !c",
+                     "%exp: !c"),
+            "where(acc >= c, acc, vexp)");
+  EXPECT_EQ(epilogue("%m = arith.cmpf ugt, %p, %c : !c\n%r = arith.uitofp %m : tensor<4x6xi1> to !c"),
+            "1 - (acc <= c)");
 }
 
 TEST(Mlir, RefusesWithTheLineAndTheOperation) {
   const std::pair<const char*, const char*> cases[] = {
       {"%r = stablehlo.cosine %p : !c", "f.mlir:3: stablehlo.cosine: this operation is not supported"},
-      {"%r = linalg.softmax dimension(1) ins(%p : !c) outs(%c : !c) -> !c", "3: linalg.softmax: this operation is not"},
+      {"%r = linalg.softmax dimension(1) ins(%p : !c) outs(%c : !c) -> !c",
+       "3: linalg.softmax: this operation is not"},
       {"%r = stablehlo.add %p, %a : !c", "3: stablehlo.add: shapes [4x6] and [4x8] must be equal"},
       {"%r = stablehlo.add %p, %nothing : !c", "3: stablehlo.add: %nothing is not defined"},
-      {"%r = stablehlo.convert %p : (!c) -> tensor<4x6xi32>", "3: stablehlo.convert: an epilogue cannot round f32 to i32"},
-      {"%r = stablehlo.convert %p : (!c) -> tensor<4x6xf64>", "3: stablehlo.convert: the type f64 is not supported"},
+      {"%r = stablehlo.convert %p : (!c) -> tensor<4x6xi32>",
+       "3: stablehlo.convert: an epilogue cannot round f32 to i32"},
+      {"%r = stablehlo.convert %p : (!c) -> tensor<4x6xf64>",
+       "3: stablehlo.convert: the type f64 is not supported"},
       {"%r = stablehlo.dot %b, %p : (!b, !c) -> !c", "3: stablehlo.dot: B is computed"},
       {"%r = stablehlo.dot %a, %c : (!a, !c) -> !c", "3: stablehlo.dot: extents 8 and 4 must be equal"},
       {"%r = stablehlo.dot %a, %b : (!a, !b) -> !a", "3: stablehlo.dot: shapes [4x6] and [4x8]"},
       {"%r = stablehlo.abs %c : !c", "2: stablehlo.dot: this product is not in the result"},
-      {"%r = stablehlo.broadcast_in_dim %p, dims = [1, 2] : (!c) -> tensor<2x4x6xf32>", "4: return: the result [2x4x6] is not"},
+      {"%r = stablehlo.broadcast_in_dim %p, dims = [1, 2] : (!c) -> tensor<2x4x6xf32>",
+       "4: return: the result [2x4x6] is not"},
       {"%r = call @elsewhere(%p) : (!c) -> !c", "3: call: @elsewhere has no body"},
       {"scf.for %i = %x to %y step %z { }", "3: scf.for:"},
       {"cf.br ^next\n^next:", "3: cf.br: control flow"},
       {"%r = stablehlo.abs %p : !c\ncheck.expect_true(%c) : !c", "5: return: the function has 2 results"},
-      {"%r = linalg.matmul {cast = #linalg.type_fn<cast_unsigned>} ins(%a, %b : !a, !b) outs(%c : !c)", "3: linalg.matmul: unsigned"},
+      {"%r = linalg.matmul {cast = #linalg.type_fn<cast_unsigned>} ins(%a, %b : !a, !b) outs(%c : !c)",
+       "3: linalg.matmul: unsigned"},
   };
   for (const auto& [body, message] : cases) EXPECT_REFUSED(after_product(body), message);
 }
@@ -195,18 +243,26 @@ TEST(Mlir, RefusesANearMissOfWhatItAccepts) {
     std::string_view from, to;
     const char* message;
   } cases[] = {
-      {"dispatch", "math.fma %wide_y, %wide_x", "math.fma %wide_x, %wide_x", ":18: linalg.generic: its body computes ((a * a) + out)"},
-      {"dispatch", "-> (j, k)", "-> (j + i, k)", ":18: linalg.generic: each index of its maps must be one loop"},
-      {"dispatch", "sizes = [6, 8]", "sizes = [6, 4]", ":15: flow.dispatch.tensor.load: sizes = [6,4] takes a part"},
-      {"dispatch", "[0, 0], sizes = [%m, 6]", "[%m, 0], sizes = [%m, 6]", ":35: flow.dispatch.tensor.store: offsets"},
+      {"dispatch", "math.fma %wide_y, %wide_x", "math.fma %wide_x, %wide_x",
+       ":18: linalg.generic: its body computes ((a * a) + out)"},
+      {"dispatch", "-> (j, k)", "-> (j + i, k)",
+       ":18: linalg.generic: each index of its maps must be one loop"},
+      {"dispatch", "sizes = [6, 8]", "sizes = [6, 4]",
+       ":15: flow.dispatch.tensor.load: sizes = [6,4] takes a part"},
+      {"dispatch", "[0, 0], sizes = [%m, 6]", "[%m, 0], sizes = [%m, 6]",
+       ":35: flow.dispatch.tensor.store: offsets"},
       {"dispatch", "%leaky, %2", "%leaky, %1", ":35: flow.dispatch.tensor.store: sizes"},
       {"gated", "%x, %up", "%x, %x", ":5: stablehlo.dot_general: extents 8 and 2"},
-      {"gated", "%up: tensor<8x6xbf16>", "%up: tensor<8x6xf16>", ":4: stablehlo.dot_general: A is bf16 but B is f16"},
-      {"gated", "6x8xbf16>, %up", "6x8xbf16, #sparse>, %up", ":2: func.func: the layout or encoding '#sparse'"},
+      {"gated", "%up: tensor<8x6xbf16>", "%up: tensor<8x6xf16>",
+       ":4: stablehlo.dot_general: A is bf16 but B is f16"},
+      {"gated", "6x8xbf16>, %up", "6x8xbf16, #sparse>, %up",
+       ":2: func.func: the layout or encoding '#sparse'"},
       {"gated", "stablehlo.logistic %v", "call @parts(%v)", ":13: call: calls nest more than 16 deep"},
       {"gated", "call @parts(%g)", "stablehlo.abs %g", ":12: func.func: @parts is a second entry point"},
-      {"gated", "[2] x [0] :", "[2] x [0], algorithm = <lhs_precision_type = tf32, rhs_precision_type = tf32, "
-       "accumulation_type = f64, num_primitive_operations = 1> :", ":4: stablehlo.dot_general: the algorithm"},
+      {"gated", "[2] x [0] :",
+       "[2] x [0], algorithm = <lhs_precision_type = tf32, rhs_precision_type = tf32, "
+       "accumulation_type = f64, num_primitive_operations = 1> :",
+       ":4: stablehlo.dot_general: the algorithm"},
   };
   for (const auto& [file, from, to, message] : cases) {
     std::string text(FileBytes(seed(file)).view());
@@ -216,12 +272,19 @@ TEST(Mlir, RefusesANearMissOfWhatItAccepts) {
 }
 
 TEST(Mlir, RefusesWhatWouldChangeTheNumbers) {
-  EXPECT_REFUSED(read_body("%x = arith.truncf %a : !a to tensor<4x8xf16>\n%r = stablehlo.dot %x, %h : (!x, !h) -> !c", "%h: tensor<8x6xf16>"),
-                 "3: stablehlo.dot: A is computed");
-  EXPECT_REFUSED(read_body("%r = linalg.matmul ins(%a, %b : !a, !b) outs(%h : !h)", "%h: tensor<4x6xf16>"), "first rounds its f32 operands");
-  EXPECT_REFUSED(read_body("%p = stablehlo.dot %s, %s : (!s, !s) -> tensor<4x4xf32>\n%t = stablehlo.transpose %p, dims = [1, 0]\n"
-                           "%r = stablehlo.add %p, %t", "%s: tensor<4x4xf32>"), "combines different elements");
-  EXPECT_REFUSED(read_body("linalg.matmul ins(%r, %r : !r, !r) outs(%r : !r)", "%r: memref<4x4xf32>"), "overwrites an operand");
+  EXPECT_REFUSED(
+      read_body("%x = arith.truncf %a : !a to tensor<4x8xf16>\n%r = stablehlo.dot %x, %h : (!x, !h) -> !c",
+                "%h: tensor<8x6xf16>"),
+      "3: stablehlo.dot: A is computed");
+  EXPECT_REFUSED(read_body("%r = linalg.matmul ins(%a, %b : !a, !b) outs(%h : !h)", "%h: tensor<4x6xf16>"),
+                 "first rounds its f32 operands");
+  EXPECT_REFUSED(read_body("%p = stablehlo.dot %s, %s : (!s, !s) -> tensor<4x4xf32>\n%t = "
+                           "stablehlo.transpose %p, dims = [1, 0]\n"
+                           "%r = stablehlo.add %p, %t",
+                           "%s: tensor<4x4xf32>"),
+                 "combines different elements");
+  EXPECT_REFUSED(read_body("linalg.matmul ins(%r, %r : !r, !r) outs(%r : !r)", "%r: memref<4x4xf32>"),
+                 "overwrites an operand");
 }
 
 TEST(Mlir, LimitsNestingAndGrowth) {

@@ -24,10 +24,10 @@ TEST(DType, KnowsTheLandmarksOfEachFormat) {
     DType type;
     uint32_t bits;
     double value;
-  } cases[] = {{kF16, 0x3c00, 1},       {kF16, 0x7bff, 65504},     {kF16, 1, 0x1p-24},   {kF16, 0xfc00, -INFINITY},
-               {kBF16, 0xc020, -2.5},   {kBF16, 1, 0x1p-133},      {kE4M3, 0x7e, 448},   {kE4M3, 0x78, 256},
-               {kE4M3, 0x81, -0x1p-9},  {kE5M2, 0x7b, 57344},      {kE5M2, 1, 0x1p-16},  {kI8, 0x80, -128},
-               {kI32, 0xffffffff, -1},  {kF32, 0x3fc00000, 1.5}};
+  } cases[] = {{kF16, 0x3c00, 1},      {kF16, 0x7bff, 65504},  {kF16, 1, 0x1p-24},  {kF16, 0xfc00, -INFINITY},
+               {kBF16, 0xc020, -2.5},  {kBF16, 1, 0x1p-133},   {kE4M3, 0x7e, 448},  {kE4M3, 0x78, 256},
+               {kE4M3, 0x81, -0x1p-9}, {kE5M2, 0x7b, 57344},   {kE5M2, 1, 0x1p-16}, {kI8, 0x80, -128},
+               {kI32, 0xffffffff, -1}, {kF32, 0x3fc00000, 1.5}};
   for (const auto& [type, bits, value] : cases) {
     EXPECT_EQ(decode(type, bits), value) << name_of(type);
     EXPECT_EQ(encode(type, value), bits) << name_of(type);
@@ -69,18 +69,29 @@ double value_of(std::string_view text, double acc) {
 
 TEST(Epilogue, EvaluatesEachOperation) {
   const std::pair<const char*, double> cases[] = {
-      {"1 + acc * 3 - 8 / acc / 2", 5}, {"-acc - -1", -1}, {"acc2 + x * acc + y", 1210},
+      {"1 + acc * 3 - 8 / acc / 2", 5},
+      {"-acc - -1", -1},
+      {"acc2 + x * acc + y", 1210},
       {"(acc < 2) + 2 * (acc <= 2) + 4 * (acc > 1) + 8 * (acc >= 3) + 16 * (acc == 2) + 32 * (acc != 2)", 22},
-      {"where(acc - 2, 5, 6)", 6}, {"min(acc, 1) + max(acc, 7)", 8}, {"clamp(acc, 3, 4) + clamp(acc, 0, 1)", 4},
-      {"relu(-acc) + abs(-acc)", 2}, {"exp(acc)", 7.38905609893}, {"log(acc)", 0.69314718056},
-      {"sqrt(acc)", 1.41421356237}, {"tanh(acc)", 0.96402758008}, {"erf(acc)", 0.99532226502},
-      {"sigmoid(acc)", 0.88079707798}, {"silu(acc)", 1.76159415596}, {"gelu(acc)", 1.95449973610},
+      {"where(acc - 2, 5, 6)", 6},
+      {"min(acc, 1) + max(acc, 7)", 8},
+      {"clamp(acc, 3, 4) + clamp(acc, 0, 1)", 4},
+      {"relu(-acc) + abs(-acc)", 2},
+      {"exp(acc)", 7.38905609893},
+      {"log(acc)", 0.69314718056},
+      {"sqrt(acc)", 1.41421356237},
+      {"tanh(acc)", 0.96402758008},
+      {"erf(acc)", 0.99532226502},
+      {"sigmoid(acc)", 0.88079707798},
+      {"silu(acc)", 1.76159415596},
+      {"gelu(acc)", 1.95449973610},
       {"gelu_tanh(acc)", 1.95459769409}};
   for (const auto& [text, value] : cases) EXPECT_NEAR(value_of(text, 2), value, 1e-10) << text;
 }
 
 TEST(Epilogue, PassesANanThroughMinAndMax) {
-  for (const char* text : {"min(acc, 1)", "min(1, acc)", "max(acc, 1)", "max(1, acc)", "relu(acc)", "clamp(acc, 0, 1)"}) {
+  for (const char* text :
+       {"min(acc, 1)", "min(1, acc)", "max(acc, 1)", "max(1, acc)", "relu(acc)", "clamp(acc, 0, 1)"}) {
     EXPECT_TRUE(std::isnan(value_of(text, NAN))) << text;
   }
 }
@@ -95,15 +106,16 @@ TEST(Epilogue, SharesEqualSubexpressions) {
 }
 
 TEST(Epilogue, PrintsOnlyTheParenthesesThatMatter) {
-  for (const char* text : {"a + (b + c)", "a - b - c", "(a + b) * c", "a / (b * c)", "-(a * b)", "-a * -0.1", "-(1)",
-                           "(a < b) == (b < c)", "where(a > 1e-05, min(a, b), acc2)"}) {
+  for (const char* text : {"a + (b + c)", "a - b - c", "(a + b) * c", "a / (b * c)", "-(a * b)", "-a * -0.1",
+                           "-(1)", "(a < b) == (b < c)", "where(a > 1e-05, min(a, b), acc2)"}) {
     EXPECT_EQ(to_string(parse_epilogue(text)), text);
   }
   EXPECT_EQ(to_string(parse_epilogue("((a)*b)+(.50)")), "a * b + 0.5");
 }
 
 TEST(Epilogue, PointsAtTheColumnOfAnError) {
-  EXPECT_REFUSED(parse_epilogue("acc + * 2"), "column 7: expected a number, a name or '('\n  acc + * 2\n        ^");
+  EXPECT_REFUSED(parse_epilogue("acc + * 2"),
+                 "column 7: expected a number, a name or '('\n  acc + * 2\n        ^");
   EXPECT_REFUSED(parse_epilogue("2 * gleu(acc)"), "column 5: unknown function 'gleu'; there are where, min");
   EXPECT_REFUSED(parse_epilogue("relu"), "write relu(...)");
   EXPECT_REFUSED(parse_epilogue("min(acc)"), "min takes 2 arguments, not 1");
