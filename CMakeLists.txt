@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_PYTHON "Build the Python package" OFF)
 option(TILEWRIGHT_FUZZ "Build the fuzzers, as the preset `fuzz` does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -19,6 +20,10 @@ include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(src)
+
+if(TILEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TILEWRIGHT_TESTS)
   enable_testing()

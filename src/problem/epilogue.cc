@@ -261,6 +261,12 @@ Epilogue parse_epilogue(std::string_view text) {
   return Parser(text).parse();
 }
 
+std::string_view name_of(Op op) {
+  const Syntax* syntax = std::ranges::find(kSyntax, op, &Syntax::op);
+  TW_CHECK(syntax != std::end(kSyntax));
+  return syntax->text;
+}
+
 std::string to_string(const Epilogue& epilogue) {
   return print(epilogue, epilogue.nodes.size() - 1, kComparison);
 }

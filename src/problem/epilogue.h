@@ -42,6 +42,9 @@ inline constexpr int kMaxEpilogueInputs = 16;
 // Equal subexpressions share a node. An error shows the text and points at its column.
 Epilogue parse_epilogue(std::string_view text);
 
+// An operation's symbol or function name, as it is written.
+std::string_view name_of(Epilogue::Op op);
+
 // The canonical text, which parses back to the same expression.
 std::string to_string(const Epilogue& epilogue);
 

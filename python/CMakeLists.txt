@@ -1,0 +1,23 @@
+# The extension module. Outside a wheel build, the whole package is laid out in the build folder, for PYTHONPATH.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS binding/*.cc)
+nanobind_add_module(_core NOMINSIZE NB_DOMAIN tilewright NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_core PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(_core PRIVATE TW_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE tw_runtime)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION tilewright COMPONENT python)
+else()
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  add_custom_target(python_package ALL
+                    COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/tilewright ${package})
+  add_dependencies(python_package _core)
+endif()

@@ -1,0 +1,227 @@
+#include "binding/direct.h"
+
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "binding/product.h"
+
+namespace nb = nanobind;
+
+namespace tw::python {
+namespace {
+
+// The parts of DLPack 1's ABI through which PyTorch describes a tensor without a Python call.
+struct DlTensor {
+  void* data;
+  int32_t device_type, device_id, ndim;
+  uint32_t dtype;
+  const int64_t *shape, *strides;
+  uint64_t byte_offset;
+};
+struct DlExchange {
+  uint32_t major, minor;
+  void *older, *allocate, *to_managed, *from_managed;
+  int (*describe)(void* object, DlTensor* tensor);
+};
+constexpr int kDlCpu = 1, kDlCuda = 2;
+
+// What is known of a call that has been seen before. The callables are None where there is nothing to do.
+struct Entry {
+  nb::object options;  // Keeps alive the objects whose addresses are in the signature.
+  nb::object owner;
+  const Product* product;
+  nb::object new_result, new_workspace, current_stream;
+};
+
+// Enough for every batch size of a served model. Past it the table starts again; kernels stay compiled.
+constexpr size_t kMaxEntries = 16384;
+
+// The GIL guards all of this.
+struct Torch {
+  const DlExchange* exchange;
+  nb::object tensor_type, parameter_type;
+  std::vector<nb::object> modes;  // Each says whether something is watching PyTorch's operators.
+  nb::object is_grad_enabled, mark_changed, prepare;
+  nb::object requires_grad = nb::steal(PyUnicode_InternFromString("requires_grad"));
+  nb::object is_neg = nb::steal(PyUnicode_InternFromString("is_neg"));
+  std::unordered_map<std::string, std::shared_ptr<const Entry>> entries;
+};
+Torch* torch = nullptr;  // Never freed: static destructors run after the interpreter has gone.
+
+nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+nb::object call(nb::handle function) { return checked(PyObject_CallNoArgs(function.ptr())); }
+bool is_true(const nb::object& value) { return value.is(Py_True) || (!value.is(Py_False) && PyObject_IsTrue(value.ptr())); }
+
+Address address_of(const DlTensor& tensor) { return reinterpret_cast<Address>(tensor.data) + tensor.byte_offset; }
+
+Address address_of(nb::handle tensor) {
+  DlTensor described;
+  if (torch->exchange->describe(tensor.ptr(), &described) != 0) throw nb::python_error();
+  return address_of(described);
+}
+
+// Splits a call into its values, and a signature: all else that it depends on. An `add` returns false if the
+// call cannot take the direct path.
+class CallReader {
+ public:
+  explicit CallReader(bool refuse_gradients) : refuse_gradients_(refuse_gradients) { signature_.reserve(512); }
+
+  const std::string& signature() const { return signature_; }
+  std::span<const uint64_t> values() const { return {values_.data(), count_}; }
+  bool add_value(uint64_t value) {
+    if (count_ == values_.size()) return false;
+    values_[count_++] = value;
+    return true;
+  }
+
+  bool add_tensor(nb::handle x) {
+    // A subclass may have no memory of its own, and a lazily negated view does not hold its values.
+    if (!x.type().is(torch->tensor_type) && !x.type().is(torch->parameter_type)) return false;
+    if (refuse_gradients_ && is_true(checked(PyObject_GetAttr(x.ptr(), torch->requires_grad.ptr())))) return false;
+    if (is_true(checked(PyObject_CallMethodNoArgs(x.ptr(), torch->is_neg.ptr())))) return false;
+    DlTensor t;
+    if (torch->exchange->describe(x.ptr(), &t) != 0) {
+      PyErr_Clear();  // Sparse or meta, for example: the operator knows what to do or say.
+      return false;
+    }
+    if (t.device_type != kDlCpu && t.device_type != kDlCuda) return false;
+    const auto alignment = static_cast<uint32_t>(std::countr_zero(address_of(t) | 16));
+    append('t', std::array<uint32_t, 5>{t.dtype, alignment, static_cast<uint32_t>(t.ndim),
+                     static_cast<uint32_t>(t.device_type), static_cast<uint32_t>(t.device_id)});
+    signature_.append(reinterpret_cast<const char*>(t.shape), t.ndim * sizeof(int64_t));
+    signature_.append(reinterpret_cast<const char*>(t.strides), t.ndim * sizeof(int64_t));
+    return add_value(address_of(t));
+  }
+
+  bool add_optional(nb::handle x) {
+    append('?', x.is_none());
+    return x.is_none() || add_tensor(x);
+  }
+
+  bool add_tensors(nb::handle x) {
+    if (!PyTuple_CheckExact(x.ptr()) && !PyList_CheckExact(x.ptr())) return add_tensor(x);
+    for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(x.ptr()); ++i) {
+      if (!add_tensor(PySequence_Fast_GET_ITEM(x.ptr(), i))) return false;
+    }
+    return true;
+  }
+
+  bool add_inputs(nb::handle inputs) {
+    if (inputs.is_none()) return true;
+    if (!PyDict_CheckExact(inputs.ptr())) return false;
+    for (const auto [name, x] : nb::borrow<nb::dict>(inputs)) {
+      add_option(name);
+      if (!PyFloat_Check(x.ptr()) && !PyLong_Check(x.ptr())) {
+        if (!add_tensor(x)) return false;
+      } else if (!add_value(std::bit_cast<uint32_t>(nb::cast<float>(x)))) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  void add_option(nb::handle x) {
+    if (PyUnicode_CheckExact(x.ptr())) {
+      Py_ssize_t size = 0;
+      const char* text = PyUnicode_AsUTF8AndSize(x.ptr(), &size);
+      if (text == nullptr) throw nb::python_error();
+      append('s', size);
+      signature_.append(text, size);
+    } else {
+      append('o', x.ptr());  // None, a bool, a small int or a dtype, of which there is one each.
+    }
+  }
+
+ private:
+  template <typename T>
+  void append(char kind, const T& value) {
+    signature_ += kind;
+    signature_.append(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+
+  bool refuse_gradients_;
+  std::string signature_;
+  std::array<uint64_t, kMaxArguments> values_;
+  size_t count_ = 0;
+};
+
+// Shared, because another thread may empty the table while this one launches.
+std::shared_ptr<const Entry> add_entry(const std::string& signature, nb::handle options, const nb::tuple& prepared) {
+  auto entry = std::make_shared<const Entry>(Entry{nb::borrow(options), prepared[0],
+                                                   nb::cast<const Product*>(prepared[0]), prepared[1],
+                                                   prepared[2], prepared[3]});
+  if (torch->entries.size() == kMaxEntries) torch->entries.clear();
+  return torch->entries[signature] = std::move(entry);
+}
+
+// None if the call is for the operator instead. `from_operator` means that the operator has dealt with
+// gradients and modes already.
+nb::object direct(nb::handle a, nb::handle b, nb::handle group_ends, nb::handle out, nb::handle inputs,
+                  const nb::tuple& options, bool transpose_b, bool from_operator) {
+  if (torch == nullptr) return nb::none();
+  CallReader reader(!from_operator && is_true(call(torch->is_grad_enabled)));
+  if (!reader.add_tensor(a) || !reader.add_tensors(b) || !reader.add_optional(group_ends) ||
+      !reader.add_inputs(inputs) || !reader.add_optional(out)) {
+    return nb::none();
+  }
+  if (!from_operator && std::ranges::any_of(torch->modes, [](nb::handle f) { return is_true(call(f)); })) {
+    return nb::none();
+  }
+  for (const nb::handle option : options) reader.add_option(option);
+  reader.add_option(transpose_b ? Py_True : Py_False);
+
+  const auto found = torch->entries.find(reader.signature());
+  const std::shared_ptr<const Entry> entry =
+      found != torch->entries.end()
+          ? found->second
+          : add_entry(reader.signature(), options,
+                      nb::tuple(torch->prepare(a, b, group_ends, out, inputs, options, transpose_b)));
+
+  nb::object result = out.is_none() ? call(entry->new_result) : nb::borrow(out);
+  if (out.is_none()) {
+    reader.add_value(address_of(result));
+  } else {
+    torch->mark_changed(nb::make_tuple(out));
+  }
+  // Freed on return, which is safe: PyTorch reuses it only for later work in the same stream.
+  const nb::object workspace = entry->new_workspace.is_none() ? nb::none() : call(entry->new_workspace);
+  const Address workspace_address = workspace.is_none() ? 0 : address_of(workspace);
+  Stream stream = entry->current_stream.is_none() ? nullptr : PyLong_AsVoidPtr(call(entry->current_stream).ptr());
+  {
+    const nb::gil_scoped_release release;
+    entry->product->launch(reader.values(), workspace_address, stream);
+  }
+  return result;
+}
+
+void attach_torch(const nb::capsule& capsule, nb::object tensor_type, nb::object parameter_type,
+                  std::vector<nb::object> modes, nb::object is_grad_enabled, nb::object mark_changed,
+                  nb::object prepare) {
+  const auto* exchange = static_cast<const DlExchange*>(capsule.data("dlpack_exchange_api"));
+  if (exchange->major != 1 || exchange->describe == nullptr) return;  // Every call then takes the operator.
+  torch = new Torch{exchange, std::move(tensor_type), std::move(parameter_type), std::move(modes),
+                    std::move(is_grad_enabled), std::move(mark_changed), std::move(prepare)};
+}
+
+}  // namespace
+
+void bind_direct(nb::module_& module) {
+  const auto any = nb::arg().none();
+  module.def("attach_torch", attach_torch);
+  module.def("direct", direct, any, any, any, any, any, nb::arg(), nb::arg(), nb::arg());
+  module.def("forget_direct", [] {
+    if (torch != nullptr) torch->entries.clear();
+  });
+}
+
+}  // namespace tw::python

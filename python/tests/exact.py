@@ -1,0 +1,17 @@
+"""Small integers, whose products have no rounding error and so can be compared bit for bit."""
+
+from typing import Any
+
+import numpy as np
+
+_random = np.random.default_rng(0)
+
+
+def array(*shape: int, dtype: Any = np.float32) -> Any:
+    return _random.integers(-4, 5, shape).astype(dtype)
+
+
+def tensor(*shape: int, dtype: Any = None, device: str = "cpu", grad: bool = False) -> Any:
+    import torch
+
+    return torch.as_tensor(array(*shape), dtype=dtype, device=device).requires_grad_(grad)

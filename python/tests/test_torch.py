@@ -1,0 +1,189 @@
+"""PyTorch's CPU tensors on the simulator: the direct path, the operator, and gradients."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import pytest
+import torch
+import torch.nn.functional as F
+from exact import tensor
+from torch import Tensor
+from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import tilewright as tw
+from tilewright import _core
+from tilewright.torch._op import OP
+
+
+def assert_equal(actual: Any, expected: Any) -> None:
+    assert_close(actual, expected, rtol=0, atol=0)
+
+
+def goes_direct(a: Tensor, b: Tensor) -> bool:
+    return _core.direct(a, b, None, None, None, (None,) * 7, False, False) is not None
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.seen: list[Any] = []
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen.append(func)
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.skipif(not hasattr(Tensor, "__dlpack_c_exchange_api__"), reason="this PyTorch has no direct path")
+def test_only_plain_unwatched_tensors_go_direct() -> None:
+    class Subclass(Tensor):
+        pass
+
+    a, b, weight = tensor(5, 7), tensor(7, 3), torch.nn.Parameter(tensor(7, 3))
+    assert goes_direct(a, b)
+    for other in (weight, b.as_subclass(Subclass), b.to("meta"), b.to_sparse(), torch._neg_view(b)):
+        assert not goes_direct(a, other)
+    with torch.no_grad():
+        assert goes_direct(a, weight)
+    with torch.autocast("cpu"):
+        assert not goes_direct(a, b)
+    with Recorder() as recorder:
+        tw.matmul(a, b)
+    assert recorder.seen == [OP]
+
+
+def test_a_repeated_call_sees_new_values_strides_and_alignments() -> None:
+    memory, b = tensor(130, dtype=torch.float16), tensor(8, 8, dtype=torch.float16)
+    for a in (memory[:64].view(8, 8), memory[64:128].view(8, 8), memory[1:65].view(8, 8), memory[:64].view(8, 8).T):
+        for s in (2, 0.5):
+            assert_equal(tw.matmul(a, b, epilogue="acc * s", inputs={"s": s}), a @ b * s)
+            assert_equal(tw.matmul(a, b, epilogue="acc + s", inputs={"s": s}), a @ b + s)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype", "expected"),
+    [
+        (torch.bfloat16, None, torch.bfloat16),
+        (torch.float16, torch.float32, torch.float32),
+        (torch.float16, "f32", torch.float32),
+        (torch.float8_e4m3fn, None, torch.bfloat16),
+        (torch.int8, None, torch.int32),
+    ],
+)
+def test_result_types(dtype: torch.dtype, out_dtype: Any, expected: torch.dtype) -> None:
+    a, w = tensor(4, 16), tensor(8, 16)
+    assert_equal(tw.matmul(a.to(dtype), w.to(dtype).T, out_dtype=out_dtype), (a @ w.T).to(expected))
+    meta = tw.matmul(a.to("meta", dtype), w.to("meta", dtype).T, out_dtype=out_dtype)
+    assert (meta.shape, meta.dtype) == ((4, 8), expected)
+
+
+def test_a_negated_view_is_read_as_negated() -> None:
+    a, b = tensor(5, 7), tensor(7, 3)
+    assert_equal(tw.matmul(torch._neg_view(a), b), -a @ b)
+
+
+def test_autograd_learns_that_out_has_changed() -> None:
+    saved = tensor(5, 3)
+    loss = (tensor(5, 3, grad=True) * saved).sum()
+    tw.matmul(tensor(5, 7), tensor(7, 3), out=saved)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_threads_share_the_table_of_calls() -> None:
+    pairs = [(tensor(1 + i % 3, 7), tensor(7, 3)) for i in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        assert_equal(list(pool.map(lambda pair: tw.matmul(*pair), pairs)), [a @ b for a, b in pairs])
+
+
+def test_kinds_of_array_do_not_mix() -> None:
+    with pytest.raises(TypeError, match="ndarray"):
+        tw.matmul(tensor(5, 7), tensor(7, 3).numpy())
+
+
+def assert_same_gradients(ours: Tensor, theirs: Tensor, leaves: list[Tensor]) -> None:
+    grad = tensor(*theirs.shape, dtype=theirs.dtype)
+    assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    found, expected = (torch.autograd.grad(y, leaves, grad, materialize_grads=True) for y in (ours, theirs))
+    assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+EPILOGUES: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
+    "acc + c + r": lambda acc, c, r: acc + c + r,
+    "gelu(acc + c) - gelu_tanh(acc * r)": lambda acc, c, r: F.gelu(acc + c) - F.gelu(acc * r, approximate="tanh"),
+    "silu(acc) / exp(c) + -tanh(r) * sigmoid(acc)": lambda acc, c, r: F.silu(acc) / c.exp() - r.tanh() * acc.sigmoid(),
+    "log(abs(acc) + 1) + sqrt(relu(c) + 1) * erf(r)": lambda acc, c, r: acc.abs().log1p() + (c.relu() + 1).sqrt() * r.erf(),
+    "min(acc, c) + 2 * max(acc, r)": lambda acc, c, r: acc.minimum(c) + 2 * acc.maximum(r),
+    "clamp(acc, c + 0.01, r + 0.02)": lambda acc, c, r: acc.clamp(c + 0.01, r + 0.02),
+    "where(acc < c, acc, r) * (acc >= r)": lambda acc, c, r: torch.where(acc < c, acc, r) * (acc >= r),
+    "acc * ((acc <= c) + 2 * (acc > r) + 4 * (c == r)) + c * (c != r) * r": lambda acc, c, r: (
+        acc * ((acc <= c) + 2 * (acc > r) + 4 * (c == r)) + c * (c != r) * r
+    ),
+}
+
+
+@pytest.mark.parametrize("epilogue", EPILOGUES)
+def test_epilogue_gradients_match_pytorch(epilogue: str) -> None:
+    leaves = [(tensor(*shape) / 4).requires_grad_() for shape in [(2, 5, 7), (6, 7), (6,), (5, 1)]]
+    x, w, c, r = leaves
+    ours = tw.matmul(x, w.T, epilogue=epilogue, inputs={"r": r, "c": c})
+    assert_same_gradients(ours, EPILOGUES[epilogue](x @ w.T, c, r), leaves)
+
+
+@pytest.mark.parametrize("shapes", [((2, 1, 5, 7), (3, 7, 3)), ((7,), (2, 7, 3)), ((5, 7), (7,)), ((7,), (7,))])
+def test_gradients_sum_over_broadcast_dimensions(shapes: Any) -> None:
+    a, b = (tensor(*shape, grad=True) for shape in shapes)
+    assert_same_gradients(tw.matmul(a, b), a @ b, [a, b])
+
+
+def test_gradients_of_two_products_and_a_scalar() -> None:
+    a, b, b2 = leaves = [tensor(5, 7, grad=True), tensor(7, 3, grad=True), tensor(7, 3, grad=True)]
+    ours = tw.matmul(a, (b, b2), epilogue="silu(acc * s) * acc2", inputs={"s": 0.125})
+    assert_same_gradients(ours, F.silu(a @ b * 0.125) * (a @ b2), leaves)
+
+
+def test_gradients_of_groups_ignore_rows_in_none() -> None:
+    a, b = leaves = [tensor(10, 8, grad=True), tensor(3, 8, 8, grad=True)]
+    ours = tw.grouped_matmul(a, b, torch.tensor([3, 3, 8], dtype=torch.int32), epilogue="relu(acc)")
+    assert_same_gradients(ours[:8], torch.cat([a[:3] @ b[0], a[3:8] @ b[2]]).relu(), leaves)
+
+
+def test_second_derivatives() -> None:
+    a, b = (tensor(5, 7) / 8).requires_grad_(), tensor(7, 3, grad=True)
+    slopes = [
+        torch.autograd.grad(y.sum(), a, create_graph=True)[0]
+        for y in (tw.matmul(a, b, epilogue="tanh(acc)"), (a @ b).tanh())
+    ]
+    assert_same_gradients(slopes[0], slopes[1], [a, b])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast_follows_the_type_in_force(dtype: torch.dtype) -> None:
+    a, b, bias = tensor(5, 7, grad=True), tensor(7, 3), tensor(3)
+    with torch.autocast("cpu", dtype):
+        y = tw.matmul(a, b, epilogue="acc + bias", inputs={"bias": bias}, precision="tf32")
+    assert_equal(y, (a @ b + bias).to(dtype))
+    y.sum().backward()
+    assert_equal(a.grad, torch.ones(5, 3) @ b.T)
+
+
+def test_the_operator_passes_opcheck() -> None:
+    a, b, bias = tensor(5, 7, grad=True), tensor(7, 3, grad=True), tensor(3, grad=True)
+    epilogue = ("relu(acc + bias) * s", ["bias", "s"], [2.0])
+    outcomes = torch.library.opcheck(OP, (a, [b], [bias], None, 0, *epilogue, None, None, None, False, False))
+    assert set(outcomes.values()) == {"SUCCESS"}
+
+
+def test_one_compiled_graph_serves_every_size() -> None:
+    from torch._dynamo.testing import CompileCounterWithBackend
+
+    def layer(x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+        return tw.matmul(x, w.T, epilogue="relu(acc + bias) * s", inputs={"bias": bias, "s": 2.0}) + 1
+
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend=counter)
+    for rows in (5, 9):
+        x, w, bias = leaves = [tensor(rows, 7, grad=True), tensor(3, 7, grad=True), tensor(3, grad=True)]
+        assert_same_gradients(compiled(x, w, bias), (x @ w.T + bias).relu() * 2 + 1, leaves)
+    assert counter.frame_count == 1

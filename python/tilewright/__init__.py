@@ -1,0 +1,32 @@
+"""Tilewright: a matmul compiler for NVIDIA GPUs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._ahead import Tuned, compile, load_tuning, tune, warm_up
+from ._api import grouped_matmul, matmul
+from ._arrays import Placeholder
+from ._core import VERSION as __version__
+
+if TYPE_CHECKING:
+    from . import torch as torch
+
+__all__ = [
+    "Placeholder",
+    "Tuned",
+    "__version__",
+    "compile",
+    "grouped_matmul",
+    "load_tuning",
+    "matmul",
+    "tune",
+    "warm_up",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "torch":  # On first use, so that importing this package does not import PyTorch.
+        return importlib.import_module(".torch", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

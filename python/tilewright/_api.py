@@ -1,0 +1,94 @@
+"""Running a product."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeVar
+
+from ._arrays import library_of
+from ._call import Options
+from ._core import direct
+
+ArrayT = TypeVar("ArrayT")
+Precision = Literal["fma", "tf32", "split"]
+
+
+def matmul(
+    a: ArrayT,
+    b: Any | Sequence[Any],
+    *,
+    epilogue: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    precision: Precision | None = None,
+    schedule: str | None = None,
+    static: bool | None = None,
+    batch_invariant: bool | None = None,
+    sm_limit: int | None = None,
+) -> ArrayT:
+    """`a @ b` for PyTorch, NumPy, CuPy or JAX arrays, with any strides and NumPy's broadcasting.
+
+    Args:
+        a: The left operand: f32, f16, bf16, FP8 or int8.
+        b: The right operand, or a pair of them whose products are the epilogue's `acc` and `acc2`.
+        epilogue: An f32 expression of the product `acc` and the inputs, such as "gelu(acc + bias)".
+        inputs: The epilogue's other names: numbers, or arrays that broadcast against the result.
+        out: Where to write the result. It may be one of the inputs.
+        out_dtype: By default the operands' type, but bf16 for FP8 and int32 for int8.
+        precision: How f32 operands are multiplied: by "fma", or on tensor cores as "tf32" or "split".
+        schedule: "PRESET[,key=value...]", instead of the tuned or predicted best.
+        static: Compile the sizes and strides into the kernel.
+        batch_invariant: Make the bits of each row independent of how many rows there are.
+        sm_limit: The most SMs to use.
+    """
+    options = (epilogue, out_dtype, precision, schedule, static, batch_invariant, sm_limit)
+    return dispatch(a, b, None, out, inputs, options)  # type: ignore[no-any-return]
+
+
+def grouped_matmul(
+    a: ArrayT,
+    b: Any | Sequence[Any],
+    offsets: Any,
+    *,
+    epilogue: str | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    out: Any = None,
+    out_dtype: Any = None,
+    precision: Precision | None = None,
+    schedule: str | None = None,
+    static: bool | None = None,
+    batch_invariant: bool | None = None,
+    sm_limit: int | None = None,
+) -> ArrayT:
+    """Multiplies rows `offsets[g - 1]:offsets[g]` of `a` by `b[g]`, for each group, in one launch.
+
+    `a` is (M, K) and `b` is (groups, K, N). `offsets` holds int32 group ends, and is read on the device. Rows
+    after the last end are not written. The options are those of `matmul`.
+    """
+    if offsets is None:
+        raise TypeError("offsets must be an int32 array of group ends, not None")
+    options = (epilogue, out_dtype, precision, schedule, static, batch_invariant, sm_limit)
+    return dispatch(a, b, offsets, out, inputs, options)  # type: ignore[no-any-return]
+
+
+def dispatch(
+    a: Any, b: Any, group_ends: Any, out: Any, inputs: Any, options: tuple[Any, ...], transpose_b: bool = False
+) -> Any:
+    """Takes the direct path if it can, and otherwise PyTorch's operator or the array's own library."""
+    torch = sys.modules.get("torch")
+    if torch is not None and not torch.compiler.is_dynamo_compiling():
+        result = direct(a, b, group_ends, out, inputs, options, transpose_b, False)
+        if result is not None:
+            return result
+    if not isinstance(inputs, Mapping) and inputs is not None:
+        raise TypeError(f"inputs must map the epilogue's names to values, but it is a {type(inputs).__name__}")
+    b = list(b) if isinstance(b, (tuple, list)) else [b]
+    if transpose_b:
+        b = [x.T for x in b]
+    if torch is not None and isinstance(a, torch.Tensor):
+        from .torch import _op
+
+        return _op.matmul(a, b, group_ends, out, inputs or {}, Options(*options))
+    return library_of(a).run(a, b, group_ends, out, inputs or {}, Options(*options))

@@ -1,0 +1,135 @@
+"""Moves a model onto our kernels by changing the classes of its modules, so that all of their state stays put."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn.modules import module as all_modules
+
+from .._api import Precision
+from . import _op, _patterns  # noqa: F401  (Importing _op registers the operator.)
+from ._linear import Linear, can_run
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """What `accelerate` changed, by the names of `named_modules`."""
+
+    linears: list[str]
+    fused: dict[str, list[str]]
+
+    def __str__(self) -> str:
+        count = sum(map(len, self.fused.values()))
+        lines = [f"  {name or 'the model'}: {', '.join(texts)}" for name, texts in self.fused.items()]
+        return "\n".join([f"{len(self.linears)} linear layers swapped, {count} patterns fused", *lines])
+
+
+class _Fusion:
+    """A module's fused forward pass, and what must stay as it was for that to compute the same as its own."""
+
+    def __init__(self, module: nn.Module, rewritten: _patterns.Rewritten) -> None:
+        self.forward = rewritten.forward
+        self.arity = rewritten.forward.__code__.co_argcount - 1
+        self.children = list(module._modules.values())
+        self.absorbed = [module.get_submodule(name) for name in rewritten.absorbed]
+        self.layers = [child for child in self.absorbed if type(child) is Linear]
+        self.settings = _settings(module)
+        self.child_settings = [(child, _settings(child)) for child in self.absorbed if type(child) is not Linear]
+
+    def applies(self, module: nn.Module, args: tuple[Any, ...]) -> bool:
+        # Training needs the values between the layers anyway, and autocast gives each operation its own type.
+        if module.training or torch.is_grad_enabled() or torch._C._is_any_autocast_enabled():
+            return False
+        if len(args) != self.arity or all_modules._global_forward_hooks or all_modules._global_forward_pre_hooks:
+            return False
+        if list(module._modules.values()) != self.children or not _still_has(module, self.settings):
+            return False
+        # Plain loops, since this runs on every call and a generator costs more than the tests.
+        for x in args:
+            if type(x) is not torch.Tensor:
+                return False
+        for child in self.absorbed:
+            if child.training or child._forward_hooks or child._forward_pre_hooks or "forward" in child.__dict__:
+                return False
+        for child, settings in self.child_settings:
+            if not _still_has(child, settings):
+                return False
+        for layer in self.layers:  # noqa: SIM110
+            if type(layer) is not Linear or not can_run(args[0], layer.weight):
+                return False
+        return True
+
+
+def _settings(module: nn.Module) -> list[tuple[str, Any]]:
+    return [(name, x) for name, x in vars(module).items() if name[0] != "_" and name != "training"]
+
+
+def _still_has(module: nn.Module, settings: list[tuple[str, Any]]) -> bool:
+    for name, value in settings:
+        now = getattr(module, name, None)
+        # torch.compile may turn numbers into symbols, which have no identity.
+        if now != value if type(value) in (int, float) else now is not value:
+            return False
+    return True
+
+
+class _Restored(nn.Module):
+    """Pickle cannot name a class made at run time, so a fused module travels as this, and fuses again."""
+
+    def __setstate__(self, state: Any) -> None:
+        self.__class__, fields = state
+        self.__setstate__(fields)
+        _fuse(self)
+
+
+@functools.cache
+def _fused_class(base: Any) -> type[nn.Module]:
+    """A subclass with the same name, by which other libraries may know it."""
+
+    @functools.wraps(base.forward)
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        fusion = self._fusion
+        if fusion is not None and not kwargs and fusion.applies(self, args):
+            return fusion.forward(self, *args)
+        return base.forward(self, *args, **kwargs)
+
+    def reduce(self: Any, protocol: int) -> Any:
+        return _Restored, (), (base, {name: x for name, x in self.__getstate__().items() if name != "_fusion"})
+
+    members = {"forward": forward, "__reduce_ex__": reduce, "_fusion": None, "_unfused": base}
+    return type(base.__name__, (base,), members | {"__module__": base.__module__})
+
+
+def _fuse(module: nn.Module) -> list[str]:
+    module.__class__ = vars(type(module)).get("_unfused", type(module))  # From an earlier call.
+    vars(module).pop("_fusion", None)
+    rewritten = None if "forward" in vars(module) else _patterns.rewrite(module)
+    if rewritten is None:
+        return []
+    vars(module)["_fusion"] = _Fusion(module, rewritten)
+    module.__class__ = _fused_class(type(module))  # type: ignore[arg-type]
+    return rewritten.fusions
+
+
+def accelerate(model: nn.Module, *, precision: Precision | None = None) -> Report:
+    """Makes the model's linear layers run on Tilewright, in place, and reports what changed.
+
+    In evaluation mode without gradients, a layer also takes over the activation, gate or residual sum that
+    follows it. Parameters, hooks and `state_dict` stay as they were. `precision` is for f32 weights.
+    """
+    if precision not in (None, "fma", "tf32", "split"):
+        raise ValueError(f"unknown precision {precision!r}; use fma, tf32 or split")
+    report = Report([], {})
+    for name, module in model.named_modules():
+        if type(module) in (nn.Linear, Linear):  # A subclass may compute something else.
+            module.__class__ = Linear
+            module.precision = precision  # type: ignore[assignment]
+            report.linears.append(name)
+    for name, module in model.named_modules():
+        if any(type(child) is Linear for child in module.children()) and (fusions := _fuse(module)):
+            report.fused[name] = fusions
+    return report

@@ -1,0 +1,81 @@
+"""PyTorch's tensors, allocator and streams, for the general path and the direct one."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _call, _core
+from .._arrays import Library
+from .._call import Array, Options, Shape
+
+DTYPES: dict[str, torch.dtype] = {ours: getattr(torch, theirs) for ours, (theirs, _) in _call.TYPES.items()}
+
+
+class _Torch(Library):
+    def read(self, x: Tensor) -> Array:
+        if x.device.type not in ("cpu", "cuda", "meta"):
+            raise ValueError(f"a tensor is on {x.device}; move it to a CUDA device")
+        gpu = x.device.index if x.is_cuda else None
+        return Array(_call.type_name(x.dtype), tuple(x.shape), x.stride(), x.data_ptr(), gpu)
+
+    def empty(self, shape: Shape, dtype: str, like: Tensor) -> Tensor:
+        return like.new_empty(shape, dtype=DTYPES[dtype])
+
+    def stream(self, gpu: int) -> int:
+        return torch._C._cuda_getCurrentRawStream(gpu)
+
+
+TORCH = _Torch()
+
+
+def _allocator(shape: Shape, dtype: str, gpu: int | None) -> Callable[[], Tensor]:
+    """Inductor's own entry to the allocator takes half the time of torch.empty, but knows only the current GPU."""
+    guards: Any = torch._C._dynamo.guards
+    strides, torch_dtype = _call.compact_strides(shape), DTYPES[dtype]
+    if gpu is None:
+        return functools.partial(guards._empty_strided_cpu, shape, strides, torch_dtype)
+    current_gpu, empty_strided = torch._C._cuda_getDevice, guards._empty_strided_cuda
+
+    def allocate() -> Tensor:
+        if current_gpu() == gpu:
+            return empty_strided(shape, strides, torch_dtype)  # type: ignore[no-any-return]
+        return torch.empty(shape, dtype=torch_dtype, device=torch.device("cuda", gpu))
+
+    return allocate
+
+
+def _prepare(
+    a: Tensor, b: Any, group_ends: Any, out: Any, inputs: Any, options: tuple[Any, ...], transpose_b: bool
+) -> tuple[_core.Product, Any, Any, Any]:
+    """For a call that the direct path has not seen: its product, and how to get a result, workspace and stream."""
+    call, _ = TORCH.describe(a, b, group_ends, out, inputs or {}, Options(*options), transpose_b)
+    product, gpu = call.prepare(), call.out.gpu
+    return (
+        product,
+        _allocator(call.out.shape, call.out.dtype, gpu),
+        _allocator((product.workspace_bytes,), "i8", gpu) if product.workspace_bytes else None,
+        None if gpu is None else functools.partial(torch._C._cuda_getCurrentRawStream, gpu),
+    )
+
+
+# Without this table, which older releases of PyTorch lack, every call takes the operator.
+if hasattr(Tensor, "__dlpack_c_exchange_api__"):
+    _core.attach_torch(
+        Tensor.__dlpack_c_exchange_api__,
+        Tensor,
+        torch.nn.Parameter,
+        [
+            torch._C._is_any_autocast_enabled,
+            torch._C._len_torch_dispatch_stack,
+            torch._C._are_functorch_transforms_active,
+            torch._C._is_tracing,
+        ],
+        torch.is_grad_enabled,
+        torch._C._increment_version,
+        _prepare,
+    )

@@ -1,0 +1,72 @@
+"""Products of DTensors: how the operator may be sharded, and the wait for an all-reduce."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
+from torch.distributed.tensor.experimental import register_sharding
+
+from ._epilogue import Expression
+from ._op import OP, Arguments, library
+
+
+def _along(operand: Any, dim: int) -> Placement:
+    """An operand's placement where the result is cut along `dim`, counted from the end."""
+    return Shard(operand.ndim + dim) if operand.ndim >= -dim and operand.shape[dim] != 1 else Replicate()
+
+
+@register_sharding(OP)  # type: ignore[untyped-decorator]
+def _shardings(*values: Any) -> list[tuple[list[Placement], list[Placement | None]]]:
+    """For one mesh dimension: each placement of the result, with the placements that it needs of the operands."""
+    x = Arguments(*values)
+    a, b, whole = x.a, x.b[0], Replicate()
+    ndim = max(a.ndim, b.ndim)
+
+    def row(result: Placement, of_a: Placement, of_b: Placement, dim: int | None) -> Any:
+        inputs = [whole if dim is None else _along(tensor, dim) for tensor in x.tensors]
+        return [result], [of_a, *[of_b] * len(x.b), *inputs, *([] if x.group_ends is None else [whole])]
+
+    rows = [row(whole, whole, whole, None)]
+    if x.group_ends is not None or min(a.ndim, b.ndim) < 2:
+        return rows
+    for dim in range(-ndim, 0):
+        of_a, of_b = whole if dim == -1 else _along(a, dim), whole if dim == -2 else _along(b, dim)
+        if (of_a, of_b) != (whole, whole):
+            rows.append(row(Shard(ndim + dim), of_a, of_b, dim))
+    if x.epilogue == "acc":  # Any other epilogue must see whole sums.
+        rows.append(row(Partial(), Shard(a.ndim - 1), Shard(b.ndim - 2), None))
+    return rows
+
+
+def _finish(text: str, names: list[str], tensors: list[Tensor], scalars: list[float]) -> Tensor:
+    values: dict[str, Any] = dict(zip(names, [*tensors, *scalars], strict=True))
+    result = Expression(text, values.__getitem__, tensors[0]).value()
+    return result.expand(tensors[0].shape).contiguous()
+
+
+# An operator only so that torch.compile need not trace the parser. It decomposes at once.
+library.define("_finish(str epilogue, str[] names, Tensor[] tensors, float[] scalars) -> Tensor")
+library.impl("_finish", _finish, "CompositeImplicitAutograd")
+
+
+def _is_cut_along(tensor: Tensor, dim: int) -> bool:
+    return isinstance(tensor, DTensor) and Shard(tensor.ndim + dim) in tensor.placements
+
+
+def matmul(x: Arguments) -> Tensor:
+    """Where B is cut along K, each rank holds part of every sum, so the epilogue follows an all-reduce in f32."""
+    result: Tensor
+    if x.epilogue == "acc" or x.group_ends is not None or not _is_cut_along(x.b[0], -2):
+        result = OP(*x)
+        return result
+    bare = x._replace(tensors=[], epilogue="acc", names=[], scalars=[], out_dtype=torch.float32)
+    sums = []
+    for b in x.b:
+        part = OP(*bare._replace(b=[b]))
+        sums.append(part.redistribute(placements=[Replicate() if p.is_partial() else p for p in part.placements]))
+    names = ["acc", "acc2"][: len(sums)] + x.names
+    result = torch.ops.tilewright._finish(x.epilogue, names, sums + x.tensors, x.scalars)
+    return result.to(x.result_dtype())

@@ -1,0 +1,108 @@
+"""An epilogue and its derivatives as PyTorch operations, for where no kernel of ours can compute them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .. import _call
+
+_aten = torch.ops.aten
+
+# Each operation's value, then its derivative by each operand: the incoming gradient `g` times a function of the
+# operands `x(0)`, `x(1)`, `x(2)`. Those are computed on demand, so that a sum never needs the product again.
+_RULES: dict[str, tuple[Any, ...]] = {
+    "+": (torch.add, lambda g, x: g, lambda g, x: g),
+    "-": (torch.sub, lambda g, x: g, lambda g, x: -g),
+    "*": (torch.mul, lambda g, x: g * x(1), lambda g, x: g * x(0)),
+    "/": (torch.div, lambda g, x: g / x(1), lambda g, x: -g * x(0) / x(1) / x(1)),
+    "negate": (torch.neg, lambda g, x: -g),
+    "<": (lambda x, y: (x < y).float(),),
+    "<=": (lambda x, y: (x <= y).float(),),
+    ">": (lambda x, y: (x > y).float(),),
+    ">=": (lambda x, y: (x >= y).float(),),
+    "==": (lambda x, y: (x == y).float(),),
+    "!=": (lambda x, y: (x != y).float(),),
+    "where": (
+        lambda test, x, y: torch.where(test != 0, x, y),
+        None,
+        lambda g, x: torch.where(x(0) != 0, g, 0),
+        lambda g, x: torch.where(x(0) != 0, 0, g),
+    ),
+    "min": (torch.minimum, lambda g, x: _if_less(g, x(0), x(1)), lambda g, x: _if_less(g, x(1), x(0))),
+    "max": (torch.maximum, lambda g, x: _if_less(g, x(1), x(0)), lambda g, x: _if_less(g, x(0), x(1))),
+    "clamp": (
+        torch.clamp,
+        lambda g, x: torch.where((x(0) >= x(1)) & (x(0) <= x(2)), g, 0),
+        lambda g, x: torch.where((x(0) < x(1)) & (x(1) <= x(2)), g, 0),
+        lambda g, x: torch.where(torch.maximum(x(0), x(1)) > x(2), g, 0),
+    ),
+    "relu": (torch.relu, lambda g, x: torch.where(x(0) <= 0, 0, g)),
+    "abs": (torch.abs, lambda g, x: g * x(0).sign()),
+    "exp": (torch.exp, lambda g, x: g * x(0).exp()),
+    "log": (torch.log, lambda g, x: g / x(0)),
+    "sqrt": (torch.sqrt, lambda g, x: g / (2 * x(0).sqrt())),
+    "tanh": (torch.tanh, lambda g, x: _aten.tanh_backward(g, x(0).tanh())),
+    "erf": (torch.erf, lambda g, x: g * (-x(0).square()).exp() * (2 / math.sqrt(math.pi))),
+    "sigmoid": (torch.sigmoid, lambda g, x: _aten.sigmoid_backward(g, x(0).sigmoid())),
+    "silu": (F.silu, lambda g, x: g * x(0).sigmoid() * (1 + x(0) * (-x(0)).sigmoid())),
+    "gelu": (F.gelu, lambda g, x: _aten.gelu_backward(g, x(0))),
+    "gelu_tanh": (
+        lambda x: F.gelu(x, approximate="tanh"),
+        lambda g, x: _aten.gelu_backward(g, x(0), approximate="tanh"),
+    ),
+}
+
+
+def _if_less(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """Equal operands share the gradient, as in torch.minimum."""
+    return torch.where(x == y, g / 2, torch.where(x < y, g, 0))
+
+
+class Expression:
+    """An epilogue whose named values (`acc`, `acc2` and the inputs) come from `leaf` when first needed."""
+
+    def __init__(self, text: str, leaf: Callable[[str], Tensor | float], like: Tensor) -> None:
+        self._nodes = _call.parse_epilogue(text)
+        self._leaf = leaf
+        self._like = like
+        self._values: dict[int, Tensor] = {}
+
+    def value(self, index: int = -1) -> Tensor:
+        """The result, or that of an earlier node, in f32."""
+        if index not in self._values:
+            term, operands = self._nodes[index]
+            if operands:
+                result = _RULES[str(term)][0](*map(self.value, operands))
+            else:
+                result = self._leaf(term) if isinstance(term, str) else term
+            if not isinstance(result, Tensor):
+                result = self._like.new_full((), result, dtype=torch.float32)
+            self._values[index] = result.float()
+        return self._values[index]
+
+    def gradients(self, grad: Tensor, wanted: Sequence[str]) -> dict[str, Tensor]:
+        """The gradient of each wanted name that has one, in the result's shape."""
+        matters: list[bool] = []
+        for term, operands in self._nodes:
+            matters.append(any(matters[i] for i in operands) if operands else term in wanted)
+        only_adds = all(term == "+" for term, operands in self._nodes if operands)
+        pending = {len(self._nodes) - 1: grad if only_adds else grad.float()}
+        found = {}
+        for index, (term, operands) in reversed(list(enumerate(self._nodes))):
+            if index not in pending or not matters[index]:
+                continue
+            g = pending.pop(index)
+            if not operands:
+                found[str(term)] = g
+                continue
+            for operand, rule in zip(operands, _RULES[str(term)][1:], strict=False):
+                if rule and matters[operand]:
+                    part = rule(g, lambda i, operands=operands: self.value(operands[i]))
+                    pending[operand] = pending[operand] + part if operand in pending else part
+        return found
