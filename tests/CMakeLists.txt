@@ -24,3 +24,6 @@ tw_test(formats tw_formats)
 # api
 
 # cli
+tw_test(cli tw_formats nlohmann_json::nlohmann_json)
+target_compile_definitions(cli_test PRIVATE TW_PROGRAM="$<TARGET_FILE:tilewright_cli>")
+add_dependencies(cli_test tilewright_cli)
