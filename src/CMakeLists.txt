@@ -8,12 +8,14 @@ tw_library(problem tw_support)
 tw_library(ir tw_support)
 
 # passes
+tw_library(passes tw_ir)
 
 # plan
 
 # kernel
 
 # emit
+tw_library(emit tw_ir)
 
 # ptx
 tw_library(ptx tw_support)

@@ -101,13 +101,18 @@ Expr f32(float value) { return constant(Type::kF32, std::bit_cast<uint32_t>(valu
 Expr bits(uint32_t value) { return constant(Type::kBits, value); }
 Expr boolean(bool value) { return constant(Type::kBool, value ? 1 : 0); }
 
-Expr variable(std::string name, Type type, Facts facts, int serial, int depth) {
+Expr local(std::string name, Type type, const Facts& facts, int serial, int depth) {
   return intern_node({.op = Op::kVariable,
                       .type = type,
                       .value = serial,
                       .name = std::move(name),
-                      .facts = is_opaque(type) ? Facts{} : intersect(facts, limits_of(type)),
+                      .facts = facts,
                       .depth = depth});
+}
+
+Expr variable(std::string name, Type type, Facts facts, int serial, int depth) {
+  return local(std::move(name), type, is_opaque(type) ? Facts{} : intersect(facts, limits_of(type)), serial,
+               depth);
 }
 
 Expr operator+(const Expr& a, const Expr& b) { return binary(Op::kAdd, a, b); }

@@ -91,6 +91,9 @@ Expr boolean(bool value);
 // Two variables are the same if all these agree. Names need not be unique: emitters make them so.
 Expr variable(std::string name, Type type, Facts facts = {}, int serial = 0, int depth = 0);
 
+// For passes: a variable whose facts are not cut to its type, as it may hold a part of a sum that wraps.
+Expr local(std::string name, Type type, const Facts& facts, int serial, int depth);
+
 // These fold constants, identities (x + 0, x * 1) and what the operands' facts decide (x % 8 for a multiple
 // of 8; x < 8 for x in [0, 7]), and nothing more. A kI32 beside a kI64 is widened.
 Expr operator+(const Expr& a, const Expr& b);

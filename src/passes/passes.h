@@ -16,4 +16,13 @@ enum class Backend {
 // the backend cannot do without, is a UserError.
 Kernel run_passes(Kernel kernel, Backend backend, std::span<const std::string> disabled = {});
 
+// The passes themselves. Each has a sketch atop its file.
+Kernel simplify(Kernel kernel);
+Kernel unroll(Kernel kernel);
+Kernel hoist(Kernel kernel);
+Kernel lower_division(Kernel kernel);
+
+// Of an expression that reads no mutable register.
+Expr simplify(const Expr& e);
+
 }  // namespace tw::ir

@@ -1,0 +1,130 @@
+#include "passes/rewriter.h"
+
+#include <algorithm>
+
+#include "ir/facts.h"
+
+namespace tw::ir {
+namespace {
+
+bool does_nothing(const Block& block) {
+  return std::ranges::all_of(block, [](const Statement& s) { return std::holds_alternative<Comment>(s); });
+}
+
+}  // namespace
+
+Kernel Rewriter::run(Kernel kernel) {
+  old_hints_ = std::move(kernel.hints);
+  kernel.body = nested(kernel.body);
+  kernel.hints = std::move(new_hints_);
+  return kernel;
+}
+
+Expr Rewriter::rewrite(const Expr& e) {
+  if (e->op == Op::kConstant) return e;
+  if (e->op == Op::kVariable) {
+    const auto found = variables_.find(e);
+    if (found != variables_.end()) return found->second;
+    return e->facts.lo == e->facts.hi ? constant(e->type, e->facts.lo) : e;
+  }
+  if (e->op == Op::kRead) return arrays_.at(e->array->serial)[rewrite(e.operand(0))];
+  if (const auto found = memo_.find(e); found != memo_.end()) return found->second;
+  Expr result = visit(e);
+  pass_hint(e, result);
+  memo_.emplace(e, result);
+  return result;
+}
+
+Expr Rewriter::rewrite_operands(const Expr& e) {
+  std::vector<Expr> operands = e->operands;
+  for (Expr& operand : operands) operand = rewrite(operand);
+  return with_operands(e, std::move(operands));
+}
+
+void Rewriter::rewrite(const Block& block, Block& out) {
+  for (const Statement& statement : block) std::visit([&](const auto& s) { append(s, out); }, statement);
+}
+
+void Rewriter::rebind(const Expr& variable, const Expr& value) {
+  variables_[variable] = value;
+  memo_.clear();
+}
+
+void Rewriter::pass_hint(const Expr& from, const Expr& to) {
+  if (const auto hint = old_hints_.find(from); hint != old_hints_.end()) new_hints_[to] = hint->second;
+}
+
+Block Rewriter::nested(const Block& block) {
+  Block out;
+  rewrite(block, out);
+  return out;
+}
+
+void Rewriter::bind(const Expr& old, const Expr& value, Block& out) {
+  const Facts facts = intersect(value->facts, old->facts);
+  if (value->op == Op::kConstant || (value->op == Op::kVariable && value->facts == facts)) {
+    variables_[old] = value;
+  } else if (facts.lo == facts.hi) {
+    variables_[old] = constant(old->type, facts.lo);
+  } else {
+    variables_[old] = local(old->name, old->type, facts, ++serial_, value->pinned ? depth_ : value->depth);
+    out.emplace_back(Let{variables_[old], value});
+  }
+}
+
+void Rewriter::append(const Declare& declare, Block& out) {
+  Array array = *declare.registers.array;
+  Registers& registers = arrays_[array.serial];
+  array.serial = ++serial_;
+  registers.array = std::make_shared<const Array>(std::move(array));
+  out.emplace_back(Declare{registers});
+}
+
+void Rewriter::append(const Assign& assign, Block& out) {
+  Assign result{rewrite(assign.target), rewrite(assign.value)};
+  if (result.target != result.value) out.emplace_back(std::move(result));
+}
+
+void Rewriter::append(const Execute& execute, Block& out) {
+  Execute result = execute;
+  for (Expr& operand : result.operands) operand = rewrite(operand);
+  out.emplace_back(std::move(result));
+}
+
+void Rewriter::append(const For& loop, Block& out) {
+  For result{loop.kind, {}, rewrite(loop.begin), rewrite(loop.end), rewrite(loop.step), {}};
+  const Expr enters = result.begin < result.end;
+  if (enters.is(0)) return;
+  if (enters.is(1) && (result.begin + result.step < result.end).is(0)) {
+    bind(loop.variable, result.begin, out);
+    rewrite(loop.body, out);
+    return;
+  }
+  const Facts facts = intersect(loop.variable->facts, loop_facts(result.begin, result.end, result.step));
+  result.variable = variable(loop.variable->name, loop.variable->type, facts, ++serial_, ++depth_);
+  variables_[loop.variable] = result.variable;
+  result.body = nested(loop.body);
+  --depth_;
+  if (!does_nothing(result.body)) out.emplace_back(std::move(result));
+}
+
+void Rewriter::append(const While& loop, Block& out) {
+  const Expr condition = rewrite(loop.condition);
+  if (condition.is(0)) return;
+  ++depth_;
+  out.emplace_back(While{condition, nested(loop.body)});
+  --depth_;
+}
+
+void Rewriter::append(const If& branch, Block& out) {
+  const Expr condition = rewrite(branch.condition);
+  if (condition->op == Op::kConstant) {
+    rewrite(condition.is(1) ? branch.then_body : branch.else_body, out);
+    return;
+  }
+  If result{condition, nested(branch.then_body), nested(branch.else_body)};
+  if (does_nothing(result.then_body)) result = {!condition, std::move(result.else_body), {}};
+  if (!does_nothing(result.then_body)) out.emplace_back(std::move(result));
+}
+
+}  // namespace tw::ir
