@@ -11,8 +11,10 @@ tw_library(ir tw_support)
 tw_library(passes tw_ir)
 
 # plan
+tw_library(plan tw_problem tw_ir)
 
 # kernel
+tw_library(kernel tw_plan)
 
 # emit
 tw_library(emit tw_ir)

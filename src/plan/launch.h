@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/expr.h"
+#include "plan/work.h"
 
 namespace tw {
 
@@ -45,6 +46,7 @@ struct Launch {
   int shared_bytes = 0;
   bool dependent = false;  // Allow programmatic dependent launch.
   std::vector<LaunchParameter> parameters;
+  std::variant<Product, Repack, Reduction> work;
 };
 
 }  // namespace tw

@@ -1,0 +1,118 @@
+#include "kernel/loader.h"
+#include "kernel/pipeline.h"
+
+namespace tw {
+namespace {
+
+class BlockPipeline : public Pipeline {
+ public:
+  BlockPipeline(KernelBuilder& b, const Schedule& schedule, const Product& product)
+      : b_(b), schedule_(schedule), product_(product) {}
+
+  void run(const Body& consumer) override {
+    b_.wait_for_prior_kernel();
+    consumer();
+  }
+
+  std::vector<Fragment> multiply(const Tile& tile, const Body& /*between_steps*/) override {
+    const bool direct = schedule_.loader == LoaderKind::kDirect;
+    const bool even_slices = schedule_.tile[2] / product_.tiling.slice % 2 == 0;
+    const bool prefetch = schedule_.prefetch && schedule_.stages > 1 && even_slices && !direct;
+    WarpMultiply multiply(b_, schedule_, product_, prefetch ? 2 : 1);
+    if (direct) {
+      from_global_memory(tile, multiply);
+      return multiply.sums();
+    }
+    const bool staged = product_.tiling.store != StoreKind::kDirect;
+    if (product_.order.persistent && staged)
+      b_.emit(isa::kSyncBlock);  // The last tile's store used the stages.
+    ThreadLoader loader(b_, schedule_, product_, tile);
+    if (schedule_.stages == 1) {
+      through_one_stage(loader, multiply);
+    } else {
+      through_ring(loader, multiply, prefetch);
+      if (staged || product_.order.persistent) loader.wait(0);  // Copies of zeros are still on their way.
+    }
+    return multiply.sums();
+  }
+
+ private:
+  Stage<SharedTile> stage(const Expr& offset) const {
+    return stage_at(product_.tiling, b_.shared() + offset);
+  }
+
+  void from_global_memory(const Tile& tile, WarpMultiply& multiply) {
+    const int depth = schedule_.tile[2];
+    const Stage<GlobalTile> guarded = operands_of(b_, schedule_, product_, tile);
+    Stage<GlobalTile> inside = guarded;
+    for (std::vector<GlobalTile>& side : inside) {
+      for (GlobalTile& operand : side) operand.edges[kCol] = GlobalTile::Edge::kNone;
+    }
+    const Expr k_left = guarded[kRow][0].left[kCol];
+    const Expr whole = b_.let("whole_k", k_left / depth * depth);
+    b_.comment("Whole steps need no predicates.");
+    b_.loop("k", 0, whole, depth, [&](const Expr& k) { multiply.step(at_depth(inside, k)); });
+    b_.when(whole < k_left, [&] { multiply.step(at_depth(guarded, whole)); });
+  }
+
+  void through_one_stage(ThreadLoader& loader, WarpMultiply& multiply) {
+    b_.comment("Each step copies its tiles to shared memory, then multiplies them.");
+    b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
+      loader.start(step, stage(0));
+      loader.finish(stage(0));
+      loader.wait(0);
+      multiply.step(stage(0));
+      b_.emit(isa::kSyncBlock);
+    });
+  }
+
+  // Each step refills the stage that the step before it read. One barrier a step serves both ways: it
+  // publishes the next stage, and shows that this one has been read.
+  void through_ring(ThreadLoader& loader, WarpMultiply& multiply, bool prefetch) {
+    const int ahead = schedule_.stages - 1;
+    const int bytes = product_.tiling.stage_bytes;
+    b_.comment("Fill all stages but one.");
+    b_.unrolled("step", ahead, [&](const Expr& step) {
+      loader.start(step, stage(step * bytes));
+      loader.finish(stage(step * bytes));
+    });
+    loader.wait(ahead - 1);
+    const Expr reading = b_.mutable_value("reading", 0, {0, ahead * bytes, 128});
+    const Expr writing = b_.mutable_value("writing", ahead * bytes, {0, ahead * bytes, 128});
+    const auto advance = [&] {
+      loader.finish(stage(writing));
+      loader.wait(ahead - 1);
+      b_.assign(writing, reading);
+      b_.assign(reading, select(equal(reading, ahead * bytes), 0, reading + bytes));
+    };
+    if (prefetch) multiply.load(stage(reading), 0, 0);
+
+    b_.comment("Multiply one stage while the others fill.");
+    b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
+      loader.start(step + ahead, stage(writing));
+      if (!prefetch) {
+        multiply.step(stage(reading));
+        return advance();
+      }
+      const int slices = multiply.slices();
+      b_.unrolled("slice", slices, [&](const Expr& slice) {
+        b_.when(equal(slice, slices - 1), advance);
+        multiply.load(stage(reading), (slice + 1) % slices, (slice + 1) % 2);
+        multiply.multiply(slice % 2);
+      });
+    });
+  }
+
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Product& product_;
+};
+
+}  // namespace
+
+std::unique_ptr<Pipeline> make_block_pipeline(KernelBuilder& b, const Schedule& schedule,
+                                              const Product& product) {
+  return std::make_unique<BlockPipeline>(b, schedule, product);
+}
+
+}  // namespace tw

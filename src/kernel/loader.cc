@@ -1,0 +1,123 @@
+#include "kernel/loader.h"
+
+namespace tw {
+
+Stage<GlobalTile> operands_of(KernelBuilder& b, const Schedule& schedule, const Product& product,
+                              const Tile& tile) {
+  const int depth = schedule.tile[2];
+  const Expr first_k = b.let("first_k", tile.split * product.steps * depth, {0, product.k->facts.hi});
+  const Expr k_left =
+      b.let("k_left", tile.split.is(0) ? product.k : min(product.k - first_k, product.steps * depth),
+            {1, kMaxExtent});
+  Stage<GlobalTile> operands;
+  for (const Axis axis : {kRow, kCol}) {
+    for (const Tensor& tensor : product.operands[axis]) {
+      operands[axis].push_back(
+          GlobalTile::at(b, tensor, tile.batch, {tile.origin[axis], first_k}, {tile.left[axis], k_left}));
+      operands[axis].back().edges[kRow] = GlobalTile::Edge::kClamp;
+    }
+  }
+  return operands;
+}
+
+Stage<GlobalTile> at_depth(Stage<GlobalTile> operands, const Expr& k) {
+  for (std::vector<GlobalTile>& side : operands) {
+    for (GlobalTile& tile : side) tile = tile.moved({0, k});
+  }
+  return operands;
+}
+
+ThreadLoader::ThreadLoader(KernelBuilder& b, const Schedule& schedule, const Product& product,
+                           const Tile& tile)
+    : b_(b),
+      schedule_(schedule),
+      tiling_(product.tiling),
+      any_async_(tiling_.sides[kRow].async || tiling_.sides[kCol].async),
+      operands_(operands_of(b, schedule, product, tile)) {
+  for (const Axis axis : {kRow, kCol}) {
+    const Side& side = tiling_.sides[axis];
+    if (side.async) continue;
+    const FragmentFormat format =
+        FragmentFormat::as_loaded(*copy_layout(side, tiling_.threads), side.type, side.access);
+    for (const Tensor& tensor : product.operands[axis])
+      in_flight_[axis].push_back(Fragment::declare(b, tensor.name + "_copy", format));
+  }
+}
+
+void ThreadLoader::start(const Expr& step, const Stage<SharedTile>& to) {
+  const Stage<GlobalTile> from = at_depth(operands_, step * schedule_.tile[2]);
+  for (const Axis axis : {kRow, kCol}) {
+    const Side& side = tiling_.sides[axis];
+    for (size_t i = 0; i < from[axis].size(); ++i) {
+      if (side.async) {
+        copy_async(b_, to[axis][i], from[axis][i], *copy_layout(side, tiling_.threads));
+      } else {
+        load(b_, in_flight_[axis][i], from[axis][i]);
+      }
+    }
+  }
+  if (any_async_) b_.emit(isa::kCopyAsyncCommit);
+}
+
+void ThreadLoader::finish(const Stage<SharedTile>& to) {
+  for (const Axis axis : {kRow, kCol}) {
+    for (size_t i = 0; i < in_flight_[axis].size(); ++i) store(b_, to[axis][i], in_flight_[axis][i]);
+  }
+}
+
+void ThreadLoader::wait(int pending) {
+  if (any_async_) b_.emit(isa::copy_async_wait(pending));
+  b_.emit(isa::kSyncBlock);
+}
+
+TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& product)
+    : b_(b), schedule_(schedule), product_(product) {
+  for (const Axis axis : {kRow, kCol}) {
+    share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
+    for (const Tensor& tensor : product.operands[axis]) b.emit(isa::kTmaPrefetchMap, {tensor.map});
+  }
+}
+
+void TmaLoader::for_each_box(const Tile& tile, const Expr& step, const BoxBody& body) {
+  const Expr k = b_.let("k", (tile.split * product_.steps + step) * schedule_.tile[2]);
+  const Stage<SharedTile> stage = stage_at(product_.tiling, 0);
+  for (const Axis axis : {kRow, kCol}) {
+    const Side& side = product_.tiling.sides[axis];
+    const Axis inner = side.shared.inner;
+    const Axis outer = ir::other(inner);
+    const int lines = side.shared.lines() / side.multicast;
+    for (size_t i = 0; i < stage[axis].size(); ++i) {
+      const Tensor& tensor = product_.operands[axis][i];
+      b_.unrolled("panel", side.shared.panels(), [&](const Expr& panel) {
+        b_.unrolled("box", lines / tma_box_lines(side), [&](const Expr& box) {
+          Coord at;
+          at[inner] = panel * side.shared.line_elements();
+          at[outer] = share_[axis] * lines + box * tma_box_lines(side);
+          const Coord position = Coord{tile.origin[axis], k} + at;
+          body(side, {tensor.map, position[inner], position[outer], tensor.batched ? tile.batch : 0},
+               stage[axis][i].base + side.shared.unswizzled_offset(at));
+        });
+      });
+    }
+  }
+}
+
+void TmaLoader::prefetch_to_l2(const Tile& tile, const Expr& step) {
+  for_each_box(tile, step, [&](const Side&, std::vector<Expr> box, const Expr&) {
+    b_.emit(isa::kTmaPrefetch, std::move(box));
+  });
+}
+
+void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier) {
+  int bytes =
+      0;  // Whole boxes count, past the matrix's edge too, and so do those that the other block sends.
+  for (const Side& side : product_.tiling.sides) bytes += side.tiles() * side.shared.bytes();
+  b_.emit(isa::kBarrierExpect, {barrier, bytes});
+  for_each_box(tile, step, [&](const Side& side, std::vector<Expr> operands, const Expr& offset) {
+    operands.insert(operands.end(), {stage_address + offset, barrier});
+    if (side.multicast > 1) operands.emplace_back((1 << side.multicast) - 1);
+    b_.emit(side.multicast > 1 ? isa::kTmaMulticast : isa::kTmaLoad, std::move(operands));
+  });
+}
+
+}  // namespace tw

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "kernel/multiply.h"
+#include "kernel/order.h"
+
+// The loaders: how a step's tiles leave global memory.
+namespace tw {
+
+// The operands of a tile's split, from its first step.
+Stage<GlobalTile> operands_of(KernelBuilder& b, const Schedule& schedule, const Product& product,
+                              const Tile& tile);
+Stage<GlobalTile> at_depth(Stage<GlobalTile> operands, const Expr& k);
+
+// All threads copy, by cp.async or through registers. Past the end of k they copy zeros.
+class ThreadLoader {
+ public:
+  ThreadLoader(KernelBuilder& b, const Schedule& schedule, const Product& product, const Tile& tile);
+
+  // A step's copy is in two halves, so that a multiply between them hides its latency.
+  void start(const Expr& step, const Stage<SharedTile>& to);
+  void finish(const Stage<SharedTile>& to);
+  // Returns when all but the latest `pending` steps are in shared memory, for every thread to read.
+  void wait(int pending);
+
+ private:
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Tiling& tiling_;
+  bool any_async_;
+  Stage<GlobalTile> operands_;
+  Stage<Fragment> in_flight_;
+};
+
+// One thread asks TMA for a step's tiles, or for this block's share of those that its cluster has in common.
+class TmaLoader {
+ public:
+  TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& product);
+
+  void prefetch_to_l2(const Tile& tile, const Expr& step);
+  void load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier);
+
+ private:
+  using BoxBody = std::function<void(const Side&, std::vector<Expr> map_and_position, const Expr& offset)>;
+  void for_each_box(const Tile& tile, const Expr& step, const BoxBody& body);
+
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Product& product_;
+  Coord share_;
+};
+
+}  // namespace tw

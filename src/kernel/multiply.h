@@ -1,0 +1,94 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "kernel/memory.h"
+#include "plan/work.h"
+
+// The multiply: how a step's tiles are added into the accumulators.
+namespace tw {
+
+// The tiles of one step, by side.
+template <typename T>
+using Stage = std::array<std::vector<T>, 2>;
+
+Stage<SharedTile> stage_at(const Tiling& tiling, const Expr& address);
+
+// Declares one fragment of sums for each product.
+std::vector<Fragment> declare_sums(KernelBuilder& b, const Schedule& schedule, const Product& product);
+
+// The registers that a tensor core takes for the operands in `loaded`: one fragment for each part.
+std::vector<Fragment> tensor_core_parts(KernelBuilder& b, const std::vector<Fragment>& loaded,
+                                        Transform transform);
+
+// The types and depth of the tensor cores' instruction.
+isa::MatrixShape matrix_shape(const Tiling& tiling);
+
+// FMA and mma.sync: each warp loads fragments of a slice of the step, and multiplies them.
+class WarpMultiply {
+ public:
+  // Declares the sums, zeroed, and `buffers` sets of fragments.
+  WarpMultiply(KernelBuilder& b, const Schedule& schedule, const Product& product, int buffers = 1);
+
+  int slices() const { return schedule_.tile[2] / product_.tiling.slice; }
+  void load(const Stage<SharedTile>& stage, const Expr& slice, const Expr& buffer);
+  void load(const Stage<GlobalTile>& stage, const Expr& slice, const Expr& buffer);
+  void multiply(const Expr& buffer);
+
+  template <typename T>
+  void step(const Stage<T>& stage) {
+    b_.unrolled("slice", slices(), [&](const Expr& slice) {
+      load(stage, slice, 0);
+      multiply(0);
+    });
+  }
+
+  const std::vector<Fragment>& sums() const { return sums_; }
+
+ private:
+  void multiply_by_fma(const Stage<Fragment>& operands);
+  void multiply_by_mma(const Stage<Fragment>& parts);
+
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Product& product_;
+  std::vector<Fragment> sums_;
+  Stage<Fragment> fragments_;
+};
+
+// wgmma: a warpgroup multiplies whole tiles from shared memory, in the background.
+class WarpgroupMultiply {
+ public:
+  // Declares the sums.
+  WarpgroupMultiply(KernelBuilder& b, const Schedule& schedule, const Product& product);
+
+  // Whether step() returns while the tensor cores still read its stage.
+  bool leaves_step_in_flight() const;
+  void step(const Expr& stage_offset, const Expr& is_first);
+  void wait(int steps_left_in_flight);
+
+  const std::vector<Fragment>& sums() const { return sums_; }
+
+ private:
+  int slices() const { return schedule_.tile[2] / tiling_.slice; }
+  Expr descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at);
+  std::vector<Fragment> load_rows(const Expr& stage_offset, const Expr& first_atom, int atoms);
+  void issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,
+             const Expr& slice, const std::vector<Fragment>& rows, const Expr& accumulate);
+  void step_and_promote(const Expr& stage_offset);
+  void pin(const ir::Registers& registers);
+
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Product& product_;
+  const Tiling& tiling_;
+  int atoms_;
+  int atom_sums_;
+  Coord origin_;  // Of the warpgroup's share of the tile.
+  Expr base_;     // Shared memory's address as descriptors count it.
+  std::vector<Fragment> sums_;
+};
+
+}  // namespace tw

@@ -1,0 +1,95 @@
+#include "kernel/numbers.h"
+
+#include <bit>
+#include <limits>
+
+#include "ir/instructions.h"
+
+namespace tw {
+namespace {
+
+using ir::bits;
+using ir::Expr;
+using ir::f32;
+using ir::Type;
+
+Expr left(const Expr& word, const Expr& by) { return by.is(0) ? word : call(isa::kShiftLeft, {word, by}); }
+Expr right(const Expr& word, const Expr& by) { return by.is(0) ? word : call(isa::kShiftRight, {word, by}); }
+Expr mask(const Expr& word, uint32_t kept) { return call(isa::kAnd, {word, bits(kept)}); }
+Expr plus(const Expr& a, const Expr& b) { return call(isa::kAddBits, {a, b}); }
+Expr is_below(const Expr& x, float bound) { return call(isa::kLess, {call(isa::kAbs, {x}), f32(bound)}); }
+
+// An e4m3 moved into an f16's fields reads 256 times too small. Its one NaN reads as 480.
+Expr e4m3_to_f32(const Expr& byte) {
+  const Expr half = plus(left(mask(byte, 0x80), 8), left(mask(byte, 0x7f), 7));
+  const Expr value = call(isa::kMultiply, {call(isa::kLowHalfToFloat, {half}), f32(256)});
+  return select(is_below(value, 480), value, f32(std::numeric_limits<float>::quiet_NaN()));
+}
+
+// The high half of the result is x as a bf16.
+Expr round_to_bf16_in_place(const Expr& x) {
+  const Expr word = cast(Type::kBits, x);
+  const Expr rounded = plus(plus(word, bits(0x7fff)), mask(right(word, 16), 1));
+  return select(call(isa::kEqual, {x, x}), rounded, bits(0x7fff0000));
+}
+
+// To nearest, ties away from zero. The value is finite and stays so.
+Expr round_to_tf32(const Expr& x) {
+  return cast(Type::kF32, mask(plus(cast(Type::kBits, x), bits(0x1000)), 0xffffe000));
+}
+
+}  // namespace
+
+Type register_type(DType type) {
+  return type == DType::kF32 ? Type::kF32 : type == DType::kI32 ? Type::kI32 : Type::kBits;
+}
+
+Expr zero(Type type) { return type == Type::kF32 ? f32(0) : type == Type::kBits ? bits(0) : Expr(0); }
+
+Expr add_sums(const Expr& a, const Expr& b) {
+  return a->type == Type::kF32 ? call(isa::kAdd, {a, b}) : a + b;
+}
+
+Expr to_f32(const Expr& sum) { return sum->type == Type::kF32 ? sum : call(isa::kIntToFloat, {sum}); }
+
+Expr unpack(DType type, const Expr& word, const Expr& position) {
+  switch (type) {
+    case DType::kF16:
+      return select(equal(position, 0), call(isa::kLowHalfToFloat, {word}),
+                    call(isa::kHighHalfToFloat, {word}));
+    case DType::kBF16:
+      return cast(Type::kF32, select(equal(position, 0), left(word, 16), mask(word, 0xffff0000)));
+    case DType::kE4M3:
+      return e4m3_to_f32(right(word, position * 8));
+    case DType::kE5M2:
+      return call(isa::kLowHalfToFloat, {left(right(word, position * 8), 8)});
+    case DType::kI8:
+      return call(isa::kSignExtendByte, {right(word, position * 8)});
+    default:
+      return word;
+  }
+}
+
+Expr pack(DType type, const Expr& first, const Expr& second, int sm) {
+  if (type == DType::kI32) return first->type == Type::kI32 ? first : call(isa::kFloatToInt, {first});
+  if (type == DType::kF32) return to_f32(first);
+  const std::vector<Expr> pair = {to_f32(first), to_f32(second)};
+  if (type == DType::kF16) return call(sm >= 80 ? isa::kPackHalves : isa::kPackHalvesSm75, pair);
+  if (sm >= 80) return call(isa::kPackBfloats, pair);
+  return plus(right(round_to_bf16_in_place(pair[0]), 16), mask(round_to_bf16_in_place(pair[1]), 0xffff0000));
+}
+
+// An infinity goes whole into the low part, beside a high part of 1 with its sign. Of the three products
+// (low x high, high x low, high x high) none is then infinity times zero, and the infinite ones agree in
+// sign. Values that would round up to infinity are truncated instead.
+std::array<Expr, 2> split_to_tf32(ir::Builder& b, const Expr& x) {
+  const Expr is_ordinary = b.let("is_ordinary", is_below(x, std::bit_cast<float>(0x7f7ff000)));
+  const Expr is_finite = is_below(x, std::numeric_limits<float>::infinity());
+  const Expr truncated = cast(Type::kF32, mask(cast(Type::kBits, x), 0xffffe000));
+  const Expr high = b.let("high", select(is_ordinary, round_to_tf32(x),
+                                         select(is_finite, truncated, call(isa::kCopySign, {f32(1), x}))));
+  const Expr low = b.let("low", call(isa::kSubtract, {x, high}));
+  return {high, select(is_ordinary, round_to_tf32(low), low)};
+}
+
+}  // namespace tw

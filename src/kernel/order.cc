@@ -1,0 +1,122 @@
+#include "kernel/order.h"
+
+namespace tw {
+namespace {
+
+bool is_clustered(const TileOrder& order) {
+  return order.cluster[kRow] * order.cluster[kCol] > 1 || !order.cluster_splits.is(1);
+}
+
+Expr first_index(KernelBuilder& b, const TileOrder& order) {
+  const int64_t last = order.groups ? kMaxExtent : order.count->facts.hi - 1;
+  return b.let("first_tile", call(is_clustered(order) ? isa::kClusterIndex : isa::kBlockIndex, {}),
+               {0, last});
+}
+
+Expr index_step(KernelBuilder& b, const TileOrder& order) {
+  return b.let("tile_step", call(is_clustered(order) ? isa::kClusterCount : isa::kBlockCount, {}),
+               {1, 1 << 15});
+}
+
+struct Division {
+  Expr quotient;
+  Expr remainder;
+};
+
+Division divide(KernelBuilder& b, const Expr& x, const Divisor& by, const char* quotient_name,
+                const char* remainder_name) {
+  const Expr exact =
+      by.multiplier.defined() ? cast(Type::kI32, mul_high(wide(x) * 4, by.multiplier)) : x / by.value;
+  const Expr quotient = b.let(quotient_name, exact, {0, x->facts.hi});
+  return {quotient, b.let(remainder_name, by.multiplier.defined() ? x - quotient * by.value : x % by.value,
+                          {0, by.value->facts.hi - 1})};
+}
+
+// Every other band runs from right to left, so that it starts among the columns that L2 still holds.
+Coord place_in_bands(KernelBuilder& b, const TileOrder& order, const Expr& index) {
+  const TileOrder::Bands& bands = *order.bands;
+  const auto [band, in_band] = divide(b, index, bands.tiles, "band", "in_band");
+  const Expr is_last = equal(band, bands.last);
+  Divisor height = {select(is_last, bands.last_height.value, bands.height.value)};
+  if (bands.height.multiplier.defined())
+    height.multiplier = select(is_last, bands.last_height.multiplier, bands.height.multiplier);
+  const auto [col, row] = divide(b, in_band, height, "band_col", "band_row");
+  return {band * bands.height.value + row, select(equal(band % 2, 0), col, order.across.value - 1 - col)};
+}
+
+// Sets the tile's origin and edges, given its cluster's place among the tiles that start at `first_row`.
+void position(KernelBuilder& b, const TileOrder& order, Tile& tile, const Coord& place, const Expr& first_row,
+              const Coord& end) {
+  for (const Axis axis : {kRow, kCol}) {
+    const int size = order.tile[axis];
+    const int span = size * order.cluster[axis];
+    const Expr start = axis == kRow ? first_row : 0;
+    const int64_t last = start.is(0) ? (end[axis]->facts.hi - 1) / span * span + span - size : kMaxExtent;
+    const Expr origin = start + place[axis] * span + place_in_cluster(b, order, axis) * size;
+    tile.origin[axis] = b.let(axis == kRow ? "row" : "col", origin, {0, last});
+    tile.left[axis] = b.let(axis == kRow ? "rows_left" : "cols_left", end[axis] - tile.origin[axis],
+                            {1 + size - span, kMaxExtent});
+  }
+}
+
+Tile locate(KernelBuilder& b, const TileOrder& order, const Expr& index) {
+  Division matrix = {0, index};
+  if (order.per_matrix) matrix = divide(b, index, *order.per_matrix, "matrix", "in_matrix");
+  const auto [batch, split] = divide(b, matrix.quotient, order.splits, "batch", "split");
+  Tile tile = {batch, split, matrix.quotient};
+  if (!order.cluster_splits.is(1)) tile.split = b.let("split", call(isa::kClusterRank, {}), {0, 7});
+  Coord place;
+  if (order.bands) {
+    place = place_in_bands(b, order, matrix.remainder);
+  } else {
+    const auto [row, col] = divide(b, matrix.remainder, order.across, "tile_row", "tile_col");
+    place = {row, col};
+  }
+  position(b, order, tile, place, 0, order.extents);
+  return tile;
+}
+
+// Ends are clamped between the previous end and the last row, so no value in them leads out of bounds.
+void for_each_tile_in_groups(KernelBuilder& b, const TileOrder& order, const TileBody& body) {
+  const ir::Facts any_row = {0, order.extents[kRow]->facts.hi};
+  const Expr step = index_step(b, order);
+  const Expr next = b.mutable_value("next_tile", first_index(b, order), {0, INT32_MAX});
+  const Expr previous_end = b.mutable_value("previous_end", 0, any_row);
+  b.loop("group", 0, order.groups->count, 1, [&](const Expr& group) {
+    const Expr given = b.registers("given_end", Type::kI32, 1)[0];
+    b.emit(isa::load(isa::Space::kGlobal, 4, Type::kI32), {given, order.groups->ends + wide(group) * 4});
+    const Expr start = b.let("start", previous_end);
+    const Expr end = b.let("end", min(max(given, start), order.extents[kRow]), any_row);
+    const Expr down = b.let("tiles_down", ceil_div(b.let("group_rows", end - start, any_row),
+                                                   order.tile[kRow] * order.cluster[kRow]));
+    const Expr tiles = b.let("group_tiles", down * order.across.value, {0, kMaxExtent});
+    b.repeat_while(next < tiles, [&] {
+      const auto [col, row] = divide(b, b.let("tile", next), {max(down, 1)}, "tile_col", "tile_row");
+      Tile tile = {group, 0, group};
+      position(b, order, tile, {row, col}, start, {end, order.extents[kCol]});
+      body(tile);
+      b.assign(next, next + step);
+    });
+    b.assign(next, next - tiles);
+    b.assign(previous_end, end);
+  });
+}
+
+}  // namespace
+
+Expr place_in_cluster(KernelBuilder& b, const TileOrder& order, Axis axis) {
+  if (order.cluster[axis] == 1) return 0;
+  return b.let("rank", call(isa::kClusterRank, {}), {0, order.cluster[axis] - 1});
+}
+
+Tile first_tile(KernelBuilder& b, const TileOrder& order) { return locate(b, order, first_index(b, order)); }
+
+void for_each_tile(KernelBuilder& b, const TileOrder& order, const TileBody& body) {
+  if (order.groups) return for_each_tile_in_groups(b, order, body);
+  if (!order.persistent) return body(first_tile(b, order));
+  const Expr first = first_index(b, order);
+  b.loop("tile", first, order.count, index_step(b, order),
+         [&](const Expr& index) { body(locate(b, order, index)); });
+}
+
+}  // namespace tw

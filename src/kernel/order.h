@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+
+#include "kernel/memory.h"
+#include "plan/work.h"
+
+// The tile order: which tiles a block takes.
+namespace tw {
+
+struct Tile {
+  Expr batch;  // Or group.
+  Expr split;
+  Expr out_batch;  // Splits that go through workspace each have a matrix of their own there.
+  Coord origin;
+  Coord left;  // To the edge of the result or the group. In a cluster, a block's tile may lie past it.
+
+  GlobalTile of(KernelBuilder& b, const Tensor& tensor) const {
+    return GlobalTile::at(b, tensor, out_batch, origin, left);
+  }
+};
+
+using TileBody = std::function<void(const Tile&)>;
+
+void for_each_tile(KernelBuilder& b, const TileOrder& order, const TileBody& body);
+
+// The block's first tile. Finding it reads no memory, so the order may not have groups.
+Tile first_tile(KernelBuilder& b, const TileOrder& order);
+
+// The block's place in its cluster, counted in tiles along `axis`.
+Expr place_in_cluster(KernelBuilder& b, const TileOrder& order, Axis axis);
+
+}  // namespace tw

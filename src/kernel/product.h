@@ -1,0 +1,11 @@
+#pragma once
+
+#include "kernel/builder.h"
+#include "plan/work.h"
+
+namespace tw {
+
+// The skeleton of every matmul kernel.
+void build_product(KernelBuilder& b, const Schedule& schedule, const Product& product);
+
+}  // namespace tw

@@ -1,0 +1,199 @@
+#include "kernel/loader.h"
+#include "kernel/pipeline.h"
+
+namespace tw {
+namespace {
+
+// A place in the ring, which a role carries from tile to tile. The phase flips on each lap.
+class Cursor {
+ public:
+  Cursor() = default;
+  Cursor(KernelBuilder& b, int stages, int phase)
+      : slot(b.mutable_value("slot", 0, {0, stages - 1})),
+        phase(b.mutable_value("phase", phase, {0, 1})),
+        stages_(stages) {}
+
+  void advance(KernelBuilder& b) const {
+    const Expr wraps = b.let("wraps", equal(slot, stages_ - 1));
+    b.assign(phase, select(wraps, phase ^ 1, phase));
+    b.assign(slot, select(wraps, 0, slot + 1));
+  }
+
+  void skip(KernelBuilder& b, const Expr& steps) const {
+    const Expr position = b.let("position", slot + steps);
+    b.assign(phase, phase ^ (position / stages_ % 2));
+    b.assign(slot, position % stages_);
+  }
+
+  Expr slot;
+  Expr phase;
+
+ private:
+  int stages_ = 0;
+};
+
+// A stage's `full` barrier counts the bytes that TMA brings. Its `empty` barrier counts the consumer warps of
+// every block that the stage's tiles go to. Under ping-pong, two sets of consumers take alternate tiles, and
+// a `turn` barrier hands the tensor cores from one to the other.
+class RolePipeline : public Pipeline {
+ public:
+  RolePipeline(KernelBuilder& b, const Schedule& schedule, const Product& product)
+      : b_(b),
+        schedule_(schedule),
+        product_(product),
+        tiling_(product.tiling),
+        peers_(schedule.cluster[kRow] * schedule.cluster[kCol]) {}
+
+  void run(const Body& consumer) override {
+    initialise_barriers();
+    b_.when(
+        b_.warp() >= tiling_.consumer_warps,
+        [&] {
+          b_.comment("The producer: one thread keeps the ring full.");
+          if (tiling_.producer_registers > 0)
+            b_.emit(isa::set_max_registers(tiling_.producer_registers, false));
+          b_.when(equal(b_.warp(), tiling_.consumer_warps), [&] { b_.in_one_lane([&] { produce(); }); });
+        },
+        [&] {
+          b_.comment("The consumers.");
+          if (tiling_.consumer_registers > 0)
+            b_.emit(isa::set_max_registers(tiling_.consumer_registers, true));
+          cursor_ = Cursor(b_, schedule_.stages, 0);
+          if (schedule_.pingpong) {
+            team_ = b_.let("team", b_.warp() / tiling_.tile_warps, {0, 1});
+            tiles_seen_ = b_.mutable_value("tiles_seen", 0, {0, INT32_MAX});
+          }
+          b_.wait_for_prior_kernel();
+          consumer();
+        });
+  }
+
+  void take(const Body& body) override {
+    if (!schedule_.pingpong) return body();
+    b_.when(equal(tiles_seen_ % 2, team_), body, [&] { cursor_.skip(b_, product_.steps); });
+    b_.assign(tiles_seen_, tiles_seen_ + 1);
+  }
+
+  std::vector<Fragment> multiply(const Tile& /*tile*/, const Body& between_steps) override {
+    if (schedule_.multiply == MultiplyKind::kWgmma) return multiply_by_warpgroups(between_steps);
+    WarpMultiply multiply(b_, schedule_, product_);
+    for_each_step([&](const Expr&) {
+      multiply.step(stage_at(tiling_, b_.shared() + stage_offset()));
+      release_after_loads();
+      between_steps();
+    });
+    return multiply.sums();
+  }
+
+ private:
+  Expr barrier(const Expr& index) const { return b_.shared() + tiling_.barrier_offset + index * 8; }
+  Expr full(const Expr& slot) const { return b_.hint("full_barriers", barrier(slot)); }
+  Expr empty(const Expr& slot) const { return b_.hint("empty_barriers", barrier(schedule_.stages + slot)); }
+  Expr turn(const Expr& team) const { return barrier(2 * schedule_.stages + team); }
+  Expr stage_offset() const { return cursor_.slot * tiling_.stage_bytes; }
+
+  void initialise_barriers() {
+    b_.when(b_.thread() < schedule_.stages, [&] {
+      b_.emit(isa::kBarrierInit, {full(b_.lane()), 1});
+      b_.emit(isa::kBarrierInit, {empty(b_.lane()), tiling_.tile_warps * peers_});
+      if (schedule_.pingpong)
+        b_.when(b_.lane() < 2, [&] { b_.emit(isa::kBarrierInit, {turn(b_.lane()), tiling_.tile_warps}); });
+      b_.emit(isa::kBarrierInitFence);
+    });
+    b_.emit(peers_ > 1 ? isa::kSyncCluster : isa::kSyncBlock);
+  }
+
+  void produce() {
+    TmaLoader loader(b_, schedule_, product_);
+    if (!product_.lookahead.is(0)) {
+      b_.comment(
+          "A prefetch reads nothing early: L2 stays coherent with what the previous kernel still writes.");
+      const Tile first = first_tile(b_, product_.order);
+      b_.loop("step", 0, product_.lookahead, 1,
+              [&](const Expr& step) { loader.prefetch_to_l2(first, step); });
+    }
+    b_.wait_for_prior_kernel();
+    const Cursor cursor(b_, schedule_.stages, 1);  // On the first lap every stage counts as released.
+    for_each_tile(b_, product_.order, [&](const Tile& tile) {
+      b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
+        b_.emit(isa::kBarrierWait, {empty(cursor.slot), cursor.phase});
+        loader.load(tile, step, b_.shared() + cursor.slot * tiling_.stage_bytes, full(cursor.slot));
+        cursor.advance(b_);
+      });
+    });
+    if (peers_ == 1) return;
+    b_.comment("Stay until the other block's last arrivals are in.");
+    b_.loop("stage", 0, schedule_.stages, 1, [&](const Expr&) {
+      b_.emit(isa::kBarrierWait, {empty(cursor.slot), cursor.phase});
+      cursor.advance(b_);
+    });
+  }
+
+  void for_each_step(const KernelBuilder::LoopBody& body) {
+    // The first team starts at once, as if the second had just handed over.
+    if (schedule_.pingpong) b_.emit(isa::kBarrierWait, {turn(team_), (tiles_seen_ + 3) / 2 % 2});
+    b_.comment("The main loop.");
+    b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
+      b_.emit(isa::kBarrierWait, {full(cursor_.slot), cursor_.phase});
+      body(step);
+      cursor_.advance(b_);
+    });
+    if (schedule_.pingpong)
+      b_.when(equal(b_.lane(), 0), [&] { b_.emit(isa::kBarrierArrive, {turn(team_ ^ 1)}); });
+  }
+
+  void release(const Expr& slot, const Expr& wanted = ir::boolean(true)) {
+    b_.when(wanted && b_.lane() < peers_, [&] {
+      if (peers_ == 1) return b_.emit(isa::kBarrierArrive, {empty(slot)});
+      b_.emit(isa::kBarrierArriveRemote, {call(isa::kAddressInBlock, {empty(slot), b_.lane()})});
+    });
+  }
+
+  // One lane speaks for its warp, so the others' loads must be done.
+  void release_after_loads() {
+    b_.emit(isa::kSyncWarp);
+    release(cursor_.slot);
+  }
+
+  std::vector<Fragment> multiply_by_warpgroups(const Body& between_steps) {
+    WarpgroupMultiply multiply(b_, schedule_, product_);
+    const bool delayed = multiply.leaves_step_in_flight();
+    const Expr previous = delayed ? b_.mutable_value("previous_slot", 0, {0, schedule_.stages - 1}) : Expr();
+    for_each_step([&](const Expr& step) {
+      multiply.step(stage_offset(), equal(step, 0));
+      if (delayed) {
+        multiply.wait(1);
+        release(previous, step > 0);
+        b_.assign(previous, cursor_.slot);
+      } else if (tiling_.sides[kRow].in_registers) {
+        release_after_loads();
+      } else {
+        release(cursor_.slot);
+      }
+      between_steps();
+    });
+    if (delayed) {
+      multiply.wait(0);
+      release(previous);
+    }
+    return multiply.sums();
+  }
+
+  KernelBuilder& b_;
+  const Schedule& schedule_;
+  const Product& product_;
+  const Tiling& tiling_;
+  int peers_;
+  Cursor cursor_;
+  Expr team_;
+  Expr tiles_seen_;
+};
+
+}  // namespace
+
+std::unique_ptr<Pipeline> make_role_pipeline(KernelBuilder& b, const Schedule& schedule,
+                                             const Product& product) {
+  return std::make_unique<RolePipeline>(b, schedule, product);
+}
+
+}  // namespace tw

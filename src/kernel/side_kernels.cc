@@ -1,0 +1,71 @@
+#include "kernel/side_kernels.h"
+
+#include "kernel/epilogue.h"
+#include "kernel/numbers.h"
+
+namespace tw {
+
+void build_repack(KernelBuilder& b, const Repack& repack) {
+  const DType type = repack.source.type;
+  const SharedTile shared = {repack.shared, b.shared()};
+  b.wait_for_prior_kernel();
+  for_each_tile(b, repack.order, [&](const Tile& tile) {
+    b.comment("Read along the source's lines. Zeros past its edge fill the last vector of the copy's.");
+    const Fragment read =
+        Fragment::declare(b, "read", FragmentFormat::as_loaded(repack.load, type, repack.source.access));
+    load(b, read, tile.of(b, repack.source));
+    store(b, shared, read);
+    b.emit(isa::kSyncBlock);
+
+    b.comment("Write along the copy's lines.");
+    const Fragment written = Fragment::declare(b, "written", FragmentFormat::packed(repack.store, type),
+                                               static_cast<int>(repack.parts.size()));
+    load(b, written, shared);
+    if (repack.parts.size() == 2) {
+      b.unrolled("i", written.words(), [&](const Expr& i) {
+        const auto [high, low] = split_to_tf32(b, written.word(i));
+        b.assign(written.copy(1).word(i), low);
+        b.assign(written.word(i), high);
+      });
+    }
+    for (size_t part = 0; part < repack.parts.size(); ++part)
+      store(b, tile.of(b, repack.parts[part]), written.copy(part));
+    if (repack.order.persistent) b.emit(isa::kSyncBlock);
+  });
+}
+
+void build_reduction(KernelBuilder& b, const Reduction& reduction) {
+  constexpr int kLoadsInFlight = 12;
+  const FragmentFormat format = {reduction.layout, reduction.sum_type};
+  b.wait_for_prior_kernel();
+  for_each_tile(b, reduction.order, [&](const Tile& tile) {
+    const Fragment sum = Fragment::declare(b, "sum", format);
+    b.unrolled("i", sum.words(),
+               [&](const Expr& i) { b.assign(sum.word(i), zero(register_type(sum.type))); });
+    if (!reduction.splits.is(0)) {
+      b.comment("Add the splits in order.");
+      b.loop("first_split", 0, reduction.splits, kLoadsInFlight, [&](const Expr& first) {
+        const Fragment partial = Fragment::declare(b, "partial", format, kLoadsInFlight);
+        b.unrolled("s", kLoadsInFlight, [&](const Expr& s) {
+          const Coord left = {select(first + s < reduction.splits, tile.left[kRow], 0), tile.left[kCol]};
+          load(b, partial.copy(s),
+               GlobalTile::at(b, reduction.partial_sums, tile.batch * reduction.splits + first + s,
+                              tile.origin, left));
+        });
+        b.unrolled("s", kLoadsInFlight, [&](const Expr& s) {
+          b.unrolled("i", sum.words(), [&](const Expr& i) {
+            b.assign(sum.word(i), add_sums(sum.word(i), partial.copy(s).word(i)));
+          });
+        });
+      });
+    }
+    const Output& output = reduction.output;
+    const Fragment results =
+        Fragment::declare(b, "results", FragmentFormat::packed(reduction.layout, output.tensor.type));
+    TileEpilogue(b, output, tile, reduction.layout)
+        .apply({sum, sum}, results);  // Two products only if k is 0.
+    store(b, tile.of(b, output.tensor), results);
+  });
+}
+
+}  // namespace tw

@@ -1,0 +1,121 @@
+#include "kernel/multiply.h"
+#include "kernel/numbers.h"
+
+namespace tw {
+
+WarpgroupMultiply::WarpgroupMultiply(KernelBuilder& b, const Schedule& schedule, const Product& product)
+    : b_(b),
+      schedule_(schedule),
+      product_(product),
+      tiling_(product.tiling),
+      atoms_(tiling_.warp_tile[kRow] / 16),
+      atom_sums_(tiling_.warp_tile[kCol] / 2),
+      base_(b.let("shared_in_16s", b.shared() % (1 << 18) / 16)),
+      sums_(declare_sums(b, schedule, product)) {
+  origin_ = sums_[0].layout.coord(b.warp() / 4 * 128, 0);
+}
+
+bool WarpgroupMultiply::leaves_step_in_flight() const {
+  return !tiling_.promotes && !tiling_.sides[kRow].in_registers;
+}
+
+// Low word: the address and the distance between panels, in 16s. High word: 1024 bytes between groups of
+// eight lines, and the 128-byte swizzle.
+Expr WarpgroupMultiply::descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at) {
+  const SharedTile tile = stage_at(tiling_, stage_offset)[side][part];
+  const int panel_step = tile.layout.inner == kRow ? tile.layout.panel_bytes() / 16 : 1;
+  const Expr address = base_ + (tile.base + tile.layout.unswizzled_offset(at)) / 16;
+  return call(isa::kMatrixDescriptor,
+              {b_.hint(product_.operands[side][0].name + "_start", address + (panel_step << 16)),
+               1 << 30 | 1024 / 16});
+}
+
+// The first operand's parts for some atoms' rows, through a whole step. None if wgmma reads them itself.
+std::vector<Fragment> WarpgroupMultiply::load_rows(const Expr& stage_offset, const Expr& first_atom,
+                                                   int atoms) {
+  const Side& side = tiling_.sides[kRow];
+  if (!side.in_registers) return {};
+  ir::Layout layout = operand_layout(schedule_, tiling_, kRow);
+  layout.registers.push_back({atoms, kRow, 64});
+  const Stage<SharedTile> stage = stage_at(tiling_, b_.shared() + stage_offset);
+  std::vector<Fragment> loaded;
+  for (size_t i = 0; i < stage[kRow].size(); ++i) {
+    loaded.push_back(Fragment::declare(b_, product_.operands[kRow][i].name + "_fragment",
+                                       FragmentFormat::packed(layout, side.type)));
+    load_matrices(b_, loaded.back(), stage[kRow][i].moved({first_atom * 64, 0}));
+  }
+  std::vector<Fragment> parts = tensor_core_parts(b_, loaded, side.transform);
+  for (const Fragment& part : parts) pin(part.registers);
+  return parts;
+}
+
+void WarpgroupMultiply::issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,
+                              const Expr& slice, const std::vector<Fragment>& rows, const Expr& accumulate) {
+  isa::MatrixShape shape = matrix_shape(tiling_);
+  shape.n = tiling_.warp_tile[kCol];
+  shape.a_in_registers = !rows.empty();
+  shape.a_transposed = rows.empty() && tiling_.sides[kRow].shared.inner == kRow;
+  shape.b_transposed = tiling_.sides[kCol].shared.inner == kRow;
+  const Expr k = slice * tiling_.slice;
+  const Expr a = rows.empty()
+                     ? descriptor(kRow, term.parts[kRow], stage_offset, {origin_[kRow] + atom * 64, k})
+                     : rows[term.parts[kRow]].word((atom * slices() + slice) * 4 % rows[0].words());
+  b_.emit(isa::wgmma(shape),
+          {sums, a, descriptor(kCol, term.parts[kCol], stage_offset, {origin_[kCol], k}), accumulate});
+}
+
+void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
+  if (tiling_.promotes) return step_and_promote(stage_offset);
+  const std::vector<Fragment> rows = load_rows(stage_offset, 0, atoms_);
+  b_.emit(isa::kWgmmaFence);
+  b_.unrolled("slice", slices(), [&](const Expr& slice) {
+    b_.unrolled("atom", atoms_, [&](const Expr& atom) {
+      for (const Term& term : product_.terms) {
+        issue(term, sums_[term.accumulator].word(atom * atom_sums_), stage_offset, atom, slice, rows,
+              slice > 0 || !is_first);
+      }
+    });
+  });
+  b_.emit(isa::kWgmmaCommit);
+  if (!leaves_step_in_flight()) wait(0);
+}
+
+// Tensor cores truncate their sums, so each step starts from zero and is added here with proper rounding.
+// While one warpgroup adds, the other has the tensor cores.
+void WarpgroupMultiply::step_and_promote(const Expr& stage_offset) {
+  b_.unrolled("atom", atoms_, [&](const Expr& atom) {
+    const std::vector<Fragment> rows = load_rows(stage_offset, atom, 1);
+    for (int product = 0; product < std::ssize(sums_); ++product) {
+      const ir::Registers partial = b_.registers("partial", Type::kF32, atom_sums_);
+      b_.emit(isa::kWgmmaFence);
+      bool started = false;
+      for (const Term& term : product_.terms) {
+        if (term.accumulator != product) continue;
+        b_.unrolled("slice", slices(), [&](const Expr& slice) {
+          issue(term, partial[0], stage_offset, atom, slice, rows, ir::boolean(started) || slice > 0);
+        });
+        started = true;
+      }
+      b_.emit(isa::kWgmmaCommit);
+      b_.emit(isa::wgmma_wait(0));
+      pin(partial);
+      b_.unrolled("i", atom_sums_, [&](const Expr& i) {
+        const Expr sum = sums_[product].word(atom * atom_sums_ + i);
+        b_.assign(sum, add_sums(sum, partial[i]));
+      });
+    }
+  });
+}
+
+void WarpgroupMultiply::wait(int steps_left_in_flight) {
+  b_.emit(isa::wgmma_wait(steps_left_in_flight));
+  if (steps_left_in_flight > 0) return;
+  for (const Fragment& sum : sums_) pin(sum.registers);
+}
+
+void WarpgroupMultiply::pin(const ir::Registers& registers) {
+  b_.unrolled("i", registers.size(),
+              [&](const Expr& i) { b_.emit(isa::pin(registers.array->type), {registers[i]}); });
+}
+
+}  // namespace tw

@@ -1,0 +1,220 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+
+#include "plan/fragments.h"
+#include "plan/launch_builder.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+using ir::Expr;
+using ir::Layout;
+
+ir::Shape oriented(Axis inner, int along, int lines) {
+  return inner == kCol ? ir::Shape{lines, along} : ir::Shape{along, lines};
+}
+
+// Copies `source` into workspace, and returns the copy or its two parts.
+std::vector<Matrix> plan_repack(Plan& plan, const Matrix& source, const Side& side) {
+  constexpr int kThreads = 256;
+  const Axis from = source.access.inner;
+  const Axis to = side.access.inner;
+  const int size = size_of(source.type);
+  std::vector<Matrix> parts;
+  for (const char* suffix : side.presplit ? std::vector{"_high", "_low"} : std::vector{"_packed"}) {
+    parts.push_back(allocate(plan, source.name + suffix, source.type, source.extents, to, source.batch));
+  }
+
+  const ir::Shape tile = from == to ? oriented(to, 512 / size, 16) : ir::Shape{64, 64};
+  LaunchBuilder launch(plan, "repack_" + source.name);
+  Repack repack = {
+      .order = launch.tile_order(
+          {.tile = tile, .extents = source.extents, .batch = source.batch, .resident = plan.target.sm_limit}),
+      .source = launch.tensor(source),
+      .load = *Layout::coalesced(tile, from, source.access.vector, kThreads),
+      .shared = {tile, from, size, tile[from] * size, from == to ? 0 : 4},
+      .store = *Layout::coalesced(tile, to, 16 / size, kThreads)};
+  for (const Matrix& part : parts) repack.parts.push_back(launch.tensor(part));
+  const int shared_bytes = repack.shared.bytes();
+  plan.launches.push_back(std::move(launch).finish(std::move(repack), kThreads, shared_bytes));
+  return parts;
+}
+
+void plan_reduction(Plan& plan, const Matrices& matrices, const Expr& splits,
+                    const std::optional<Matrix>& partial_sums) {
+  constexpr int kThreads = 128;
+  const Axis inner = matrices.out.access.inner;
+  const ir::Shape tile = oriented(inner, 128, 4);
+  LaunchBuilder launch(plan, "reduce");
+  Reduction reduction = {
+      .order = launch.tile_order(
+          {.tile = tile,
+           .extents = matrices.out.extents,
+           .batch = matrices.batch,
+           .resident = matrices.groups.is(0) ? plan.target.sm_limit : plan.target.usable_sms(),
+           .groups = matrices.groups}),
+      .layout = *Layout::coalesced(tile, inner, 4, kThreads),
+      .sum_type = is_integer(matrices.a.type) ? DType::kI32 : DType::kF32,
+      .splits = launch.count("partial_sum_count", splits),
+      .partial_sums = partial_sums ? launch.tensor(*partial_sums) : Tensor{},
+      .output = launch.epilogue(matrices, false)};
+  reduction.output.tensor = launch.tensor(matrices.out);
+  launch.note(std::string(name_of(reduction.sum_type)));
+  plan.launches.push_back(std::move(launch).finish(std::move(reduction), kThreads, 0));
+}
+
+// Each product is one term or, split into high and low parts, three. The small ones come first: a tensor core
+// truncates as it adds, so they would be lost beside the large one.
+std::vector<Term> terms_of(const Plan& plan, const Tiling& t) {
+  std::vector<Term> terms;
+  for (int product = 0; product < std::ssize(plan.problem.b); ++product) {
+    const int lhs = std::min(product, t.sides[kRow].matrices - 1);
+    const int rhs = std::min(product, t.sides[kCol].matrices - 1);
+    if (t.sides[kRow].transform != Transform::kSplit) {
+      terms.push_back({{lhs, rhs}, product});
+      continue;
+    }
+    terms.push_back({{2 * lhs + 1, 2 * rhs}, product});
+    terms.push_back({{2 * lhs, 2 * rhs + 1}, product});
+    terms.push_back({{2 * lhs, 2 * rhs}, product});
+  }
+  return terms;
+}
+
+std::vector<Tensor> plan_operands(Plan& plan, LaunchBuilder& launch, const std::vector<Matrix>& sources,
+                                  const Side& side) {
+  std::vector<Tensor> tensors;
+  for (const Matrix& source : sources) {
+    for (Matrix matrix : side.repacked ? plan_repack(plan, source, side) : std::vector{source}) {
+      matrix.access = side.access;
+      if (plan.schedule.loader != LoaderKind::kTma) {
+        tensors.push_back(launch.tensor(matrix));
+        continue;
+      }
+      const bool round =
+          plan.problem.precision == Precision::kTf32 && plan.schedule.multiply != MultiplyKind::kFma;
+      tensors.push_back(launch.tensor_for_tma(matrix));
+      tensors.back().map =
+          launch.tensor_map(matrix.name + "_map", matrix, side.shared, tma_box_lines(side), round);
+    }
+  }
+  return tensors;
+}
+
+void plan_store(LaunchBuilder& launch, Product& product, Matrix out) {
+  const Tiling& t = product.tiling;
+  out.access = t.out;
+  const bool tma = t.store == StoreKind::kTma;
+  product.output.tensor = tma ? launch.tensor_for_tma(out) : launch.tensor(out);
+  if (t.store == StoreKind::kDirect) return;
+  const int size = size_of(out.type);
+  if (t.sums_in_workspace) out.extents[t.out.inner] = out.strides[ir::other(t.out.inner)];  // Whole 16 bytes.
+  for (int width = t.staging.widest, col = 0; col < t.warp_tile[kCol]; width /= 2) {
+    const int count = (t.warp_tile[kCol] - col) / width;
+    if (count == 0) continue;
+    const ir::Shape shape = {16, width};
+    ChunkRun run = {col, count, {shape, t.out.inner, size, shape[t.out.inner] * size, 0, true}};
+    if (tma)
+      run.map =
+          launch.tensor_map(fmt::format("{}_map_{}", out.name, width), out, run.shared, run.shared.lines());
+    product.chunks.push_back(run);
+    col += count * width;
+  }
+}
+
+// Inputs wait in registers through the main loop where there is room for them, the smallest first.
+void choose_early_inputs(Product& product, const Schedule& s) {
+  if (s.multiply != MultiplyKind::kWgmma)
+    return;  // The others hide the latency behind their SM's other blocks.
+  const Layout sums = accumulator_layout(s, product.tiling);
+  std::vector<std::pair<int, EpilogueInput*>> by_size;
+  for (EpilogueInput& input : product.output.inputs) {
+    if (!input.scalar.defined()) by_size.emplace_back(input_fragment(sums, input.tensor).words(), &input);
+  }
+  std::ranges::sort(by_size);
+  int spare = product.tiling.spare_registers;
+  for (const auto& [registers, input] : by_size) input->early = (spare -= registers) >= 0;
+}
+
+// The schedule less what the kernel takes at run time.
+std::string compiled_choices(Schedule s, const Tiling& t) {
+  s.band = s.split = 1;
+  s.lookahead = 0;
+  s.store = t.store;
+  s.reduce = t.sums_in_cluster ? ReduceKind::kCluster : ReduceKind::kWorkspace;
+  return fmt::format("{} threads={} shared={}", to_string(s), t.threads, t.shared_bytes);
+}
+
+void plan_product(Plan& plan, const Matrices& matrices) {
+  const Schedule& s = plan.schedule;
+  Product product = {make_tiling(plan.problem, s, plan.target)};
+  const Tiling& t = product.tiling;
+  if (!t.refusal.empty()) throw ScheduleError("{}", t.refusal);
+  LaunchBuilder launch(plan, "matmul");
+  launch.note(compiled_choices(s, t));
+  launch.note(std::string(name_of(plan.problem.precision)));
+
+  std::array<std::vector<Matrix>, 2> sources = {std::vector{matrices.a}};
+  for (const Matrix& b : matrices.b) sources[kCol].push_back(b.transposed());
+  if (s.swap) std::swap(sources[kRow], sources[kCol]);
+  for (const Axis axis : {kRow, kCol})
+    product.operands[axis] = plan_operands(plan, launch, sources[axis], t.sides[axis]);
+  product.terms = terms_of(plan, t);
+
+  const Expr all_steps = ir::ceil_div(matrices.k, s.tile[2]);
+  const Expr steps = ir::ceil_div(all_steps, s.split);
+  const Expr splits = t.sums_in_workspace ? ir::ceil_div(all_steps, steps) : 1;
+  std::optional<Matrix> partial_sums;
+  if (t.sums_in_workspace) {
+    partial_sums = allocate(plan, "partial_sums", t.out_type, matrices.out.extents, matrices.out.access.inner,
+                            matrices.batch * splits);
+  } else {
+    product.output = launch.epilogue(matrices, s.swap);
+    choose_early_inputs(product, s);
+  }
+  const Matrix& out = partial_sums ? *partial_sums : matrices.out;
+  plan_store(launch, product, s.swap ? out.transposed() : out);
+
+  if (s.loader != LoaderKind::kTma) product.k = launch.count("k", matrices.k);
+  product.steps = launch.count("steps", steps);
+  if (s.loader == LoaderKind::kTma && s.lookahead > 0 && plan.problem.groups == 0) {
+    product.lookahead = launch.count("lookahead", ir::min(steps, s.lookahead));
+  }
+  product.order = launch.tile_order(
+      {.tile = {s.tile[kRow], s.tile[kCol]},
+       .extents = {sources[kRow][0].extents[kRow], sources[kCol][0].extents[kRow]},
+       .batch = matrices.batch,
+       .cluster = s.cluster,
+       .splits = splits,
+       .cluster_splits = t.sums_in_cluster ? t.splits : 1,
+       .band = s.band,
+       .resident = s.persistent ? resident_blocks(plan.target, s.blocks, t.cluster_blocks) : 0,
+       .groups = matrices.groups});
+  plan.launches.push_back(std::move(launch).finish(product, t.threads, t.shared_bytes));
+  if (partial_sums) plan_reduction(plan, matrices, splits, partial_sums);
+}
+
+}  // namespace
+
+ir::Bindings Plan::bindings() const {
+  ir::Bindings bindings;
+  for (const Symbol& symbol : symbols) bindings[symbol.variable] = symbol.value;
+  return bindings;
+}
+
+Plan make_plan(const Problem& problem, const Schedule& schedule, const Target& target) {
+  validate(problem);
+  Plan plan = {problem, schedule, target};
+  if (problem.m == 0 || problem.n == 0 || problem.batch == 0) return plan;
+  const Matrices matrices = declare_matrices(plan);
+  if (problem.k == 0) {
+    plan_reduction(plan, matrices, 0, std::nullopt);
+  } else {
+    plan_product(plan, matrices);
+  }
+  return plan;
+}
+
+}  // namespace tw

@@ -1,0 +1,111 @@
+#include "plan/presets.h"
+
+#include <algorithm>
+
+#include "plan/tiling.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+struct Preset {
+  Schedule schedule;
+  std::string_view summary;
+};
+
+const std::vector<Preset>& all_presets() {
+  using enum LoaderKind;
+  using enum MultiplyKind;
+  // clang-format off
+  static const std::vector<Preset> kPresets = {
+      {{.preset = "naive", .tile = {32, 32, 8}, .warps = {32, 1}, .lanes = 32, .loader = kDirect, .stages = 1, .blocks = 2},
+       "one result a thread, straight from global memory"},
+      {{.preset = "shared-tile", .tile = {32, 32, 32}, .warps = {32, 1}, .lanes = 32, .stages = 1, .blocks = 2},
+       "one result a thread, through shared tiles"},
+      {{.preset = "coarsened", .tile = {128, 128, 32}, .warps = {2, 4}, .lanes = 32, .stages = 1},
+       "a column of 64 results a thread"},
+      {{.preset = "thread-tile", .tile = {128, 128, 32}, .warps = {8, 1}, .lanes = 16, .vector = 4, .stages = 1},
+       "8x8 results a thread, from fragments in registers"},
+      {{.preset = "warp-tile", .tile = {128, 64, 64}, .warps = {4, 2}, .vector = 4, .stages = 1},
+       "a square of 32x32 results a warp"},
+      {{.preset = "vectorized", .tile = {128, 128, 16}, .warps = {2, 2}, .stages = 1},
+       "warp tiles with 16-byte accesses"},
+      {{.preset = "vectorized-transposed", .tile = {64, 128, 8}, .warps = {1, 2}, .transpose = true, .stages = 1},
+       "16-byte accesses, with k outermost in shared memory"},
+      {{.preset = "double-buffered", .tile = {128, 128, 8}, .warps = {4, 2}, .transpose = true, .stages = 2, .prefetch = true},
+       "two buffers in shared memory and two in registers"},
+      {{.preset = "fma", .tile = {128, 128, 8}, .warps = {2, 2}, .loader = kAsync, .transpose = true, .stages = 4, .prefetch = true, .blocks = 2, .band = 8},
+       "the FMA kernel for any type, stride and GPU"},
+      {{.preset = "mma-direct", .multiply = kMma, .tile = {64, 128, 0}, .warps = {1, 4}, .loader = kDirect, .stages = 1},
+       "mma.sync, straight from global memory"},
+      {{.preset = "mma-pipelined", .multiply = kMma, .tile = {128, 128, 0}, .loader = kAsync, .prefetch = true, .store = StoreKind::kStaged, .blocks = 2, .band = 8},
+       "mma.sync behind a cp.async ring of swizzled tiles"},
+      {{.preset = "wgmma", .multiply = kWgmma, .tile = {128, 256, 0}, .loader = kTma, .lookahead = 4, .store = StoreKind::kTma, .persistent = true, .band = 16},
+       "Hopper's wgmma behind a TMA ring, with producer and consumer warps"},
+  };
+  // clang-format on
+  return kPresets;
+}
+
+// Warps of 64x64 results where the tile allows; for wgmma, two warpgroups unless the tile has one's rows.
+std::array<int, 2> default_warps(const Schedule& s) {
+  const auto [rows, cols, depth] = s.tile;
+  if (s.multiply == MultiplyKind::kWgmma) {
+    if (cols > 256) return {4, 2};
+    return {s.pingpong || rows == 64 ? 4 : rows % 128 == 0 ? 8 : 12, 1};
+  }
+  const int across = cols >= 256 ? 4 : cols >= 64 ? 2 : 1;
+  return {rows >= 256 ? 4 : rows >= 32 ? 2 : 1, rows < 32 && cols >= 64 ? 4 : across};
+}
+
+}  // namespace
+
+std::vector<PresetInfo> presets() {
+  std::vector<PresetInfo> infos;
+  for (const Preset& each : all_presets()) infos.push_back({each.schedule.preset, each.summary});
+  return infos;
+}
+
+const Schedule& preset(std::string_view name) {
+  std::string known;
+  for (const Preset& each : all_presets()) {
+    if (each.schedule.preset == name) return each.schedule;
+  }
+  for (const PresetInfo& info : presets()) known += fmt::format("{}{}", known.empty() ? "" : ", ", info.name);
+  throw UserError("unknown schedule preset '{}'; use one of {}", name, known);
+}
+
+Schedule adapt(Schedule preset, const Problem& problem, const Target& target) {
+  if (preset.loader == LoaderKind::kAsync && target.sm < 80) {
+    preset.loader = LoaderKind::kCopy;
+    preset.stages = 2;
+  }
+  if (target.sm_limit > 0 || problem.groups > 0) preset.persistent = true;
+  if (target.shared_bytes < 128 * 1024 && preset.multiply == MultiplyKind::kMma) preset.blocks = 1;
+  // Each further set of sums halves the width that the registers allow.
+  const bool promoted = problem.precision == Precision::kSplit || is_fp8(problem.a.type);
+  if (promoted && preset.multiply != MultiplyKind::kFma) preset.tile[1] /= 2;
+  if (problem.b.size() > 1 && preset.tile[1] > 32) {
+    preset.tile[1] /= 2;
+    if (preset.multiply == MultiplyKind::kFma && preset.warps[1] * preset.lanes > preset.tile[1])
+      preset.warps[1] /= 2;
+  }
+  return preset;
+}
+
+Schedule fit(Schedule s, const Problem& problem, const Target& target) {
+  if (s.tile[2] == 0) {
+    const int bytes = s.multiply == MultiplyKind::kWgmma ? 128 : s.loader == LoaderKind::kDirect ? 32 : 64;
+    s.tile[2] = bytes / size_of(problem.a.type);
+  }
+  if (s.warps[0] == 0) s.warps = default_warps(s);
+  if (s.reduce == ReduceKind::kCluster && s.split > 1) s.persistent = false;
+  if (s.stages == 0) {
+    s.stages = 2;
+    const int most = s.loader == LoaderKind::kTma ? 24 : 4;
+    s.stages = std::clamp(make_tiling(problem, s, target).stages_that_fit, 2, most);
+  }
+  return s;
+}
+
+}  // namespace tw

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/layout.h"
+#include "plan/tiling.h"
+
+// What each kind of kernel is to do. The expressions here are the kernel's parameters, or constants.
+namespace tw {
+
+// A batch of matrices in global memory.
+struct Tensor {
+  std::string name;
+  DType type = DType::kF32;
+  Access access;
+  bool batched = false;  // Else every batch has the same matrix.
+  ir::Expr address;      // This and the strides, in elements, are unset where only TMA touches it.
+  ir::Coord strides;
+  ir::Expr batch_stride;
+  ir::Expr map;
+};
+
+// x / value == mul_high(4 x, multiplier) for x below 2^31. A constant needs no multiplier.
+struct Divisor {
+  ir::Expr value = 1;
+  ir::Expr multiplier;
+};
+
+// How blocks share out the tiles. The tiles of a cluster's blocks count as one.
+struct TileOrder {
+  ir::Shape tile = {0, 0};
+  ir::Shape cluster = {1, 1};
+  bool persistent = false;
+  ir::Coord extents;
+  ir::Expr count;                     // Of tiles, in all batches and splits.
+  std::optional<Divisor> per_matrix;  // If there is more than one batch or split.
+  Divisor splits;                     // Through workspace.
+  Divisor across;                     // Tiles in a row.
+  ir::Expr cluster_splits = 1;
+
+  // Bands of rows are walked column by column, so that the tiles in flight share operands in L2.
+  struct Bands {
+    Divisor tiles;
+    Divisor height;
+    Divisor last_height;
+    ir::Expr last;
+  };
+  std::optional<Bands> bands;
+
+  struct Groups {
+    ir::Expr count;
+    ir::Expr ends;
+  };
+  std::optional<Groups> groups;
+};
+
+struct EpilogueInput {
+  std::string name;
+  ir::Expr scalar;  // If it is one.
+  Tensor tensor;
+  bool early = false;  // Loaded before the main loop, which hides the latency.
+};
+
+struct Output {
+  Epilogue epilogue;
+  std::vector<EpilogueInput> inputs;
+  Tensor tensor;
+};
+
+// One multiply instruction's worth of a product: accumulator += parts of the two sides.
+struct Term {
+  std::array<int, 2> parts = {0, 0};
+  int accumulator = 0;
+};
+
+// Chunks of one width in a row of a warp's results.
+struct ChunkRun {
+  int first_col = 0;
+  int count = 0;
+  ir::SharedLayout shared;
+  ir::Expr map;
+};
+
+struct Product {
+  Tiling tiling;
+  TileOrder order;
+  std::array<std::vector<Tensor>, 2> operands;  // By side, one for each of its tiles in a stage.
+  std::vector<Term> terms;
+  ir::Expr k;
+  ir::Expr steps;
+  ir::Expr lookahead = 0;
+  Output output;
+  std::vector<ChunkRun> chunks;
+};
+
+// A copy into padded workspace, perhaps transposed, perhaps split into high and low parts.
+struct Repack {
+  TileOrder order;
+  Tensor source;
+  std::vector<Tensor> parts;
+  ir::Layout load;
+  ir::SharedLayout shared;
+  ir::Layout store;
+};
+
+// The sum of the splits' partial sums, in order, and the epilogue. With no splits, the epilogue of zero.
+struct Reduction {
+  TileOrder order;
+  ir::Layout layout;
+  DType sum_type = DType::kF32;
+  ir::Expr splits = 0;
+  Tensor partial_sums;
+  Output output;
+};
+
+}  // namespace tw
