@@ -17,8 +17,8 @@ struct Addressing {
   int accesses = 0;
   int folded = 0;  // Those that are another's address plus a constant, and so cost no register of their own.
   int arithmetic = 0;  // Instructions whose results go into an address.
-  std::map<std::string, std::vector<int>>
-      buried;  // By opcode, the lines that mix a constant into an address.
+  // By opcode, the lines that mix a constant into an address too early for it to fold.
+  std::map<std::string, std::vector<int>> buried;
 };
 
 // A loop without the loops inside it, or the code between two outermost loops.
@@ -28,7 +28,7 @@ struct Region {
   int first_line = 0;
   int last_line = 0;
   int instructions = 0;
-  std::map<std::string, int> mix;  // By kind of instruction, such as "ld.shared" or "mma".
+  std::map<std::string, int> mix;  // By kind of instruction, such as "ld.shared.v4" or "mma".
   Addressing addressing;
 };
 
@@ -51,6 +51,9 @@ struct Analysis {
 };
 
 Analysis analyze(const Module& module, const Kernel& kernel);
+
+// "cp.async, 4 stages"
+std::string describe_pipeline(const Analysis& analysis);
 
 // The report, in lines.
 std::string to_string(const Analysis& analysis);
