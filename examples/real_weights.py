@@ -52,7 +52,9 @@ def verify(file: Path, tilewright: str) -> int:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     steps = parser.add_subparsers(dest="step", required=True)
     first = steps.add_parser("prepare", help="save the two tensors as f16")
     first.add_argument("file", type=Path)

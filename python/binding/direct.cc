@@ -60,9 +60,13 @@ nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 nb::object call(nb::handle function) { return checked(PyObject_CallNoArgs(function.ptr())); }
-bool is_true(const nb::object& value) { return value.is(Py_True) || (!value.is(Py_False) && PyObject_IsTrue(value.ptr())); }
+bool is_true(const nb::object& value) {
+  return value.is(Py_True) || (!value.is(Py_False) && PyObject_IsTrue(value.ptr()));
+}
 
-Address address_of(const DlTensor& tensor) { return reinterpret_cast<Address>(tensor.data) + tensor.byte_offset; }
+Address address_of(const DlTensor& tensor) {
+  return reinterpret_cast<Address>(tensor.data) + tensor.byte_offset;
+}
 
 Address address_of(nb::handle tensor) {
   DlTensor described;
@@ -74,7 +78,9 @@ Address address_of(nb::handle tensor) {
 // call cannot take the direct path.
 class CallReader {
  public:
-  explicit CallReader(bool refuse_gradients) : refuse_gradients_(refuse_gradients) { signature_.reserve(512); }
+  explicit CallReader(bool refuse_gradients) : refuse_gradients_(refuse_gradients) {
+    signature_.reserve(512);
+  }
 
   const std::string& signature() const { return signature_; }
   std::span<const uint64_t> values() const { return {values_.data(), count_}; }
@@ -87,7 +93,8 @@ class CallReader {
   bool add_tensor(nb::handle x) {
     // A subclass may have no memory of its own, and a lazily negated view does not hold its values.
     if (!x.type().is(torch->tensor_type) && !x.type().is(torch->parameter_type)) return false;
-    if (refuse_gradients_ && is_true(checked(PyObject_GetAttr(x.ptr(), torch->requires_grad.ptr())))) return false;
+    if (refuse_gradients_ && is_true(checked(PyObject_GetAttr(x.ptr(), torch->requires_grad.ptr()))))
+      return false;
     if (is_true(checked(PyObject_CallMethodNoArgs(x.ptr(), torch->is_neg.ptr())))) return false;
     DlTensor t;
     if (torch->exchange->describe(x.ptr(), &t) != 0) {
@@ -96,8 +103,9 @@ class CallReader {
     }
     if (t.device_type != kDlCpu && t.device_type != kDlCuda) return false;
     const auto alignment = static_cast<uint32_t>(std::countr_zero(address_of(t) | 16));
-    append('t', std::array<uint32_t, 5>{t.dtype, alignment, static_cast<uint32_t>(t.ndim),
-                     static_cast<uint32_t>(t.device_type), static_cast<uint32_t>(t.device_id)});
+    append('t',
+           std::array<uint32_t, 5>{t.dtype, alignment, static_cast<uint32_t>(t.ndim),
+                                   static_cast<uint32_t>(t.device_type), static_cast<uint32_t>(t.device_id)});
     signature_.append(reinterpret_cast<const char*>(t.shape), t.ndim * sizeof(int64_t));
     signature_.append(reinterpret_cast<const char*>(t.strides), t.ndim * sizeof(int64_t));
     return add_value(address_of(t));
@@ -156,7 +164,8 @@ class CallReader {
 };
 
 // Shared, because another thread may empty the table while this one launches.
-std::shared_ptr<const Entry> add_entry(const std::string& signature, nb::handle options, const nb::tuple& prepared) {
+std::shared_ptr<const Entry> add_entry(const std::string& signature, nb::handle options,
+                                       const nb::tuple& prepared) {
   auto entry = std::make_shared<const Entry>(Entry{nb::borrow(options), prepared[0],
                                                    nb::cast<const Product*>(prepared[0]), prepared[1],
                                                    prepared[2], prepared[3]});
@@ -196,7 +205,8 @@ nb::object direct(nb::handle a, nb::handle b, nb::handle group_ends, nb::handle 
   // Freed on return, which is safe: PyTorch reuses it only for later work in the same stream.
   const nb::object workspace = entry->new_workspace.is_none() ? nb::none() : call(entry->new_workspace);
   const Address workspace_address = workspace.is_none() ? 0 : address_of(workspace);
-  Stream stream = entry->current_stream.is_none() ? nullptr : PyLong_AsVoidPtr(call(entry->current_stream).ptr());
+  Stream stream =
+      entry->current_stream.is_none() ? nullptr : PyLong_AsVoidPtr(call(entry->current_stream).ptr());
   {
     const nb::gil_scoped_release release;
     entry->product->launch(reader.values(), workspace_address, stream);
@@ -209,8 +219,9 @@ void attach_torch(const nb::capsule& capsule, nb::object tensor_type, nb::object
                   nb::object prepare) {
   const auto* exchange = static_cast<const DlExchange*>(capsule.data("dlpack_exchange_api"));
   if (exchange->major != 1 || exchange->describe == nullptr) return;  // Every call then takes the operator.
-  torch = new Torch{exchange, std::move(tensor_type), std::move(parameter_type), std::move(modes),
-                    std::move(is_grad_enabled), std::move(mark_changed), std::move(prepare)};
+  torch = new Torch{exchange,          std::move(tensor_type),     std::move(parameter_type),
+                    std::move(modes),  std::move(is_grad_enabled), std::move(mark_changed),
+                    std::move(prepare)};
 }
 
 }  // namespace

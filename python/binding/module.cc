@@ -40,13 +40,17 @@ View view_of(const ViewFields& fields) {
   return {parse_dtype(type), row_stride, col_stride, batch_stride, alignment};
 }
 
-Request make_request(const std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t>& sizes, const ViewFields& a,
-                     const std::vector<ViewFields>& b, const ViewFields& out,
+Request make_request(const std::tuple<int64_t, int64_t, int64_t, int64_t, int64_t>& sizes,
+                     const ViewFields& a, const std::vector<ViewFields>& b, const ViewFields& out,
                      const std::vector<std::optional<ViewFields>>& inputs, const std::string& epilogue,
                      const std::string& precision, bool is_static, bool batch_invariant,
                      const std::string& schedule, int sm_limit, Ordinal ordinal) {
-  Problem problem{.a = view_of(a), .out = view_of(out), .precision = parse_precision(precision),
-                  .epilogue = parse_epilogue(epilogue), .is_static = is_static, .batch_invariant = batch_invariant};
+  Problem problem{.a = view_of(a),
+                  .out = view_of(out),
+                  .precision = parse_precision(precision),
+                  .epilogue = parse_epilogue(epilogue),
+                  .is_static = is_static,
+                  .batch_invariant = batch_invariant};
   std::tie(problem.m, problem.n, problem.k, problem.batch, problem.groups) = sizes;
   for (const ViewFields& view : b) problem.b.push_back(view_of(view));
   for (const auto& view : inputs) problem.inputs.push_back(view ? Input{false, view_of(*view)} : Input{true});
@@ -85,17 +89,20 @@ std::tuple<std::string, double, double> tune_request(const Request& request, con
     const nb::gil_scoped_acquire acquire;
     progress(std::string(phase), done, total);  // Running Python also lets Ctrl-C through.
   };
-  const Tuned tuned =
-      tune(request.device(), request.problem, {.sm_limit = request.sm_limit, .file = file, .progress = report});
+  const Tuned tuned = tune(request.device(), request.problem,
+                           {.sm_limit = request.sm_limit, .file = file, .progress = report});
   return {tuned.best.schedule, tuned.best.us, tuned.untuned.us};
 }
 
 int warm_up_request(const Request& request) {
-  return warm_up(request.device(), request.problem, 1, std::max<int64_t>(request.problem.m, 1), request.choices());
+  return warm_up(request.device(), request.problem, 1, std::max<int64_t>(request.problem.m, 1),
+                 request.choices());
 }
 
-Product make_product(const Request& request, std::vector<int> slots, std::vector<std::vector<int64_t>> offsets) {
-  return {request.device(), !request.ordinal, request.problem, request.choices(), std::move(slots), std::move(offsets)};
+Product make_product(const Request& request, std::vector<int> slots,
+                     std::vector<std::vector<int64_t>> offsets) {
+  return {request.device(),  !request.ordinal, request.problem,
+          request.choices(), std::move(slots), std::move(offsets)};
 }
 
 // A float is a scalar, and an int an address.
@@ -137,7 +144,9 @@ NB_MODULE(_core, module) {
       .def("is_simulated", [](const Request& r) { return r.device().is_simulator(); }, WithoutGil());
   module.def("make_request", make_request);
   module.def("parse_epilogue", list_nodes);
-  module.def("default_out_type", [](const std::string& type) { return std::string(name_of(default_out_type(parse_dtype(type)))); });
+  module.def("default_out_type", [](const std::string& type) {
+    return std::string(name_of(default_out_type(parse_dtype(type))));
+  });
   module.def("load_tuning", load_tuning_file, WithoutGil());
   module.def("synchronize", [](int ordinal) { gpu(ordinal).synchronize(); }, WithoutGil());
   bind_direct(module);

@@ -33,10 +33,13 @@ void Product::launch(std::span<const uint64_t> values, Address workspace, Stream
 
 // Each launch checks its own operands, but one launch could still write what a later one reads.
 void Product::refuse_overlap_across_launches(std::span<const uint64_t> values) const {
-  const auto index_of = [&](const Footprint& f) { return std::ranges::find(slots_, f.slot) - slots_.begin(); };
+  const auto index_of = [&](const Footprint& f) {
+    return std::ranges::find(slots_, f.slot) - slots_.begin();
+  };
   const auto bounds = [&](const Footprint& f) {
     const auto i = index_of(f);
-    const auto [low, high] = std::ranges::minmax_element(offsets_, {}, [&](const auto& row) { return row[i]; });
+    const auto [low, high] =
+        std::ranges::minmax_element(offsets_, {}, [&](const auto& row) { return row[i]; });
     return std::pair(values[i] + f.lowest + (*low)[i], values[i] + f.lowest + (*high)[i] + f.bytes);
   };
   const std::vector<Footprint> footprints = footprints_of(executable_->plan().problem);
@@ -61,7 +64,8 @@ void Product::launch_on_copies(std::span<uint64_t> arguments) const {
   if (out.bytes == 0) return;
   void* const result = reinterpret_cast<void*>(arguments[kSlotOut] + out.lowest);
   // Gaps in the output, and rows in no group, must come back as they were.
-  const bool all_written = problem.groups == 0 && out.bytes == problem.batch * problem.m * problem.n * size_of(out.type);
+  const bool all_written =
+      problem.groups == 0 && out.bytes == problem.batch * problem.m * problem.n * size_of(out.type);
   std::vector<DeviceMemory> copies;
   for (const Footprint& operand : footprints) {
     if (operand.bytes == 0) continue;

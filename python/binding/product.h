@@ -14,8 +14,8 @@ class Product {
  public:
   // A call's values are its addresses and scalars in the caller's order. `slots` says where each goes, and
   // each row of `offsets` is a launch: the bytes to add to each value.
-  Product(Device& device, bool on_host, const Problem& problem, const Choices& choices, std::vector<int> slots,
-          std::vector<std::vector<int64_t>> offsets);
+  Product(Device& device, bool on_host, const Problem& problem, const Choices& choices,
+          std::vector<int> slots, std::vector<std::vector<int64_t>> offsets);
 
   // What the caller should allocate for `launch`.
   int64_t workspace_bytes() const;

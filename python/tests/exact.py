@@ -15,3 +15,10 @@ def tensor(*shape: int, dtype: Any = None, device: str = "cpu", grad: bool = Fal
     import torch
 
     return torch.as_tensor(array(*shape), dtype=dtype, device=device).requires_grad_(grad)
+
+
+def assert_equal(actual: Any, expected: Any) -> None:
+    """For tensors, or lists of them."""
+    import torch
+
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)

@@ -108,14 +108,18 @@ def in_lower_precision(m: Any, x: Tensor) -> Tensor:
         (in_lower_precision, []),
     ],
 )
-def test_patterns_are_fused_only_where_the_result_is_the_same(wiring: Any, fusions: list[str], bias: bool) -> None:
+def test_patterns_are_fused_only_where_the_result_is_the_same(
+    wiring: Any, fusions: list[str], bias: bool
+) -> None:
     model = Block(wiring, bias).eval()
     ours, report = accelerated(model)
     assert (report.linears, report.fused.get("", []), ours.seen) == (["p", "q", "r"], fusions, [])
     assert_same_output(ours, model)
 
 
-@pytest.mark.parametrize(("activation", "name"), [(nn.GELU(), "gelu"), (nn.GELU("tanh"), "gelu_tanh"), (GELU(), "silu")])
+@pytest.mark.parametrize(
+    ("activation", "name"), [(nn.GELU(), "gelu"), (nn.GELU("tanh"), "gelu_tanh"), (GELU(), "silu")]
+)
 def test_an_activation_is_known_by_its_values(activation: nn.Module, name: str, epilogues: list[str]) -> None:
     model = mlp(activation)
     assert_same_output(accelerated(model)[0], model)
@@ -160,8 +164,12 @@ def test_state_hooks_and_tied_weights_are_kept() -> None:
     model[0].register_forward_hook(lambda module, args, y: calls.append(y))
     state = model.state_dict(keep_vars=True)
     reports = [tw.torch.accelerate(model), tw.torch.accelerate(model)]
-    assert [str(report) for report in reports] == ["2 linear layers swapped, 1 patterns fused\n  the model: gelu(0)"] * 2
-    assert [(key, id(x)) for key, x in model.state_dict(keep_vars=True).items()] == [(key, id(x)) for key, x in state.items()]
+    assert [str(report) for report in reports] == [
+        "2 linear layers swapped, 1 patterns fused\n  the model: gelu(0)"
+    ] * 2
+    assert [(key, id(x)) for key, x in model.state_dict(keep_vars=True).items()] == [
+        (key, id(x)) for key, x in state.items()
+    ]
     assert model[3].weight is model[0].weight
     with torch.no_grad():
         model(torch.randn(3, 8))
@@ -210,14 +218,18 @@ def test_an_accelerated_model_compiles_whole_and_stays_fused() -> None:
         return graph
 
     model = mlp()
-    assert_same_output(torch.compile(accelerated(model)[0], fullgraph=True, dynamic=True, backend=backend), model)  # type: ignore[arg-type]
+    assert_same_output(
+        torch.compile(accelerated(model)[0], fullgraph=True, dynamic=True, backend=backend), model
+    )  # type: ignore[arg-type]
     assert "gelu(acc + bias)" in graphs[0].code
 
 
 def test_a_llama_layer_is_gated() -> None:
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 16, "num_attention_heads": 2, "num_hidden_layers": 1}
-    model = transformers.LlamaModel(transformers.LlamaConfig(**sizes, vocab_size=4, initializer_range=0.5)).eval()
+    model = transformers.LlamaModel(
+        transformers.LlamaConfig(**sizes, vocab_size=4, initializer_range=0.5)
+    ).eval()
     ours, report = accelerated(model)
     assert report.fused == {"layers.0.mlp": ["silu(gate_proj) * up_proj"]}
     assert_same_output(ours.layers[0].mlp, model.layers[0].mlp)
@@ -233,5 +245,7 @@ def test_a_pretrained_layer_gives_the_same_output(epilogues: list[str]) -> None:
         pytest.skip(f"cannot download {name}: {error}")
     ours, _ = accelerated(model)
     with torch.inference_mode():
-        assert_close(ours(**tokens).last_hidden_state, model(**tokens).last_hidden_state, rtol=1e-4, atol=1e-4)
+        assert_close(
+            ours(**tokens).last_hidden_state, model(**tokens).last_hidden_state, rtol=1e-4, atol=1e-4
+        )
     assert epilogues[3:] == ["acc + bias + residual", "gelu(acc + bias)", "acc + bias + residual"]

@@ -34,11 +34,13 @@ def check_placements(mesh: Any) -> None:
         assert (y.placements, log.get_total_counts()) == ((placement,), collectives)
         assert_close(y.full_tensor(), (a @ b + bias).relu() * 2)
 
-    # x and w are now cut along K. A bare product may stay partial; one with the same operands and an epilogue not.
+    # x and w are now cut along K. A bare product may stay partial; one with an epilogue may not.
     assert tw.matmul(x, w).placements == (Partial(),)
     assert_close(tw.matmul(x, w).full_tensor(), a @ b)
     assert_close(tw.matmul(x, w, epilogue="relu(acc)").full_tensor(), (a @ b).relu())
-    compiled = torch.compile(lambda x, w: tw.matmul(x, w, epilogue="relu(acc)"), fullgraph=True, backend="aot_eager")
+    compiled = torch.compile(
+        lambda x, w: tw.matmul(x, w, epilogue="relu(acc)"), fullgraph=True, backend="aot_eager"
+    )
     assert_close(compiled(x, w).full_tensor(), (a @ b).relu())
     partial = tw.matmul(x, w)
     after = distribute_tensor(b.T, mesh, [whole])

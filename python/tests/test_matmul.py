@@ -45,7 +45,11 @@ def test_shapes_broadcast_as_in_numpy(a_shape: Shape, b_shape: Shape) -> None:
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_operands_may_have_any_strides(dtype: Any) -> None:
     a, b = array(12, 17, dtype=dtype), array(16, 6, dtype=dtype)
-    for x, y in [(a[::-1, 1:], b), (a[::2, 15::-1], b[:, ::2]), (np.broadcast_to(a[0, 1:], (4, 16)), b.T.copy().T)]:
+    for x, y in [
+        (a[::-1, 1:], b),
+        (a[::2, 15::-1], b[:, ::2]),
+        (np.broadcast_to(a[0, 1:], (4, 16)), b.T.copy().T),
+    ]:
         assert_array_equal(tw.matmul(x, y), x @ y, strict=True)
 
 
@@ -159,6 +163,8 @@ def test_import_loads_no_array_library_and_no_driver() -> None:
         "assert not {'torch', 'numpy', 'cupy', 'jax'} & set(sys.modules)\n"
         "assert 'libcuda' not in open('/proc/self/maps').read()"
     )
-    result = subprocess.run([sys.executable, "-c", script], env=os.environ | {"LD_DEBUG": "files"}, capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | {"LD_DEBUG": "files"}, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr[-500:]
     assert "libcuda" not in result.stderr  # Not even looked for.

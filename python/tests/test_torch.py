@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 import torch
 import torch.nn.functional as F
-from exact import tensor
+from exact import assert_equal, tensor
 from torch import Tensor
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -15,10 +15,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import tilewright as tw
 from tilewright import _core
 from tilewright.torch._op import OP
-
-
-def assert_equal(actual: Any, expected: Any) -> None:
-    assert_close(actual, expected, rtol=0, atol=0)
 
 
 def goes_direct(a: Tensor, b: Tensor) -> bool:
@@ -35,7 +31,9 @@ class Recorder(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-@pytest.mark.skipif(not hasattr(Tensor, "__dlpack_c_exchange_api__"), reason="this PyTorch has no direct path")
+@pytest.mark.skipif(
+    not hasattr(Tensor, "__dlpack_c_exchange_api__"), reason="this PyTorch has no direct path"
+)
 def test_only_plain_unwatched_tensors_go_direct() -> None:
     class Subclass(Tensor):
         pass
@@ -55,7 +53,12 @@ def test_only_plain_unwatched_tensors_go_direct() -> None:
 
 def test_a_repeated_call_sees_new_values_strides_and_alignments() -> None:
     memory, b = tensor(130, dtype=torch.float16), tensor(8, 8, dtype=torch.float16)
-    for a in (memory[:64].view(8, 8), memory[64:128].view(8, 8), memory[1:65].view(8, 8), memory[:64].view(8, 8).T):
+    for a in (
+        memory[:64].view(8, 8),
+        memory[64:128].view(8, 8),
+        memory[1:65].view(8, 8),
+        memory[:64].view(8, 8).T,
+    ):
         for s in (2, 0.5):
             assert_equal(tw.matmul(a, b, epilogue="acc * s", inputs={"s": s}), a @ b * s)
             assert_equal(tw.matmul(a, b, epilogue="acc + s", inputs={"s": s}), a @ b + s)
@@ -111,9 +114,15 @@ def assert_same_gradients(ours: Tensor, theirs: Tensor, leaves: list[Tensor]) ->
 
 EPILOGUES: dict[str, Callable[[Tensor, Tensor, Tensor], Tensor]] = {
     "acc + c + r": lambda acc, c, r: acc + c + r,
-    "gelu(acc + c) - gelu_tanh(acc * r)": lambda acc, c, r: F.gelu(acc + c) - F.gelu(acc * r, approximate="tanh"),
-    "silu(acc) / exp(c) + -tanh(r) * sigmoid(acc)": lambda acc, c, r: F.silu(acc) / c.exp() - r.tanh() * acc.sigmoid(),
-    "log(abs(acc) + 1) + sqrt(relu(c) + 1) * erf(r)": lambda acc, c, r: acc.abs().log1p() + (c.relu() + 1).sqrt() * r.erf(),
+    "gelu(acc + c) - gelu_tanh(acc * r)": lambda acc, c, r: (
+        F.gelu(acc + c) - F.gelu(acc * r, approximate="tanh")
+    ),
+    "silu(acc) / exp(c) + -tanh(r) * sigmoid(acc)": lambda acc, c, r: (
+        F.silu(acc) / c.exp() - r.tanh() * acc.sigmoid()
+    ),
+    "log(abs(acc) + 1) + sqrt(relu(c) + 1) * erf(r)": lambda acc, c, r: (
+        acc.abs().log1p() + (c.relu() + 1).sqrt() * r.erf()
+    ),
     "min(acc, c) + 2 * max(acc, r)": lambda acc, c, r: acc.minimum(c) + 2 * acc.maximum(r),
     "clamp(acc, c + 0.01, r + 0.02)": lambda acc, c, r: acc.clamp(c + 0.01, r + 0.02),
     "where(acc < c, acc, r) * (acc >= r)": lambda acc, c, r: torch.where(acc < c, acc, r) * (acc >= r),
@@ -131,7 +140,9 @@ def test_epilogue_gradients_match_pytorch(epilogue: str) -> None:
     assert_same_gradients(ours, EPILOGUES[epilogue](x @ w.T, c, r), leaves)
 
 
-@pytest.mark.parametrize("shapes", [((2, 1, 5, 7), (3, 7, 3)), ((7,), (2, 7, 3)), ((5, 7), (7,)), ((7,), (7,))])
+@pytest.mark.parametrize(
+    "shapes", [((2, 1, 5, 7), (3, 7, 3)), ((7,), (2, 7, 3)), ((5, 7), (7,)), ((7,), (7,))]
+)
 def test_gradients_sum_over_broadcast_dimensions(shapes: Any) -> None:
     a, b = (tensor(*shape, grad=True) for shape in shapes)
     assert_same_gradients(tw.matmul(a, b), a @ b, [a, b])

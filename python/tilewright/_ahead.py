@@ -1,7 +1,7 @@
 """Work that is done ahead of a product: exporting, compiling and tuning its kernels.
 
-Each function takes `matmul`'s operands and options, and `grouped_matmul`'s `offsets`. It reads only the types,
-shapes, strides and alignments of arrays, so a `Placeholder` can stand for one.
+Each function takes `matmul`'s operands and options, and `grouped_matmul`'s `offsets`. It reads only the
+types, shapes, strides and alignments of arrays, so a `Placeholder` can stand for one.
 """
 
 from __future__ import annotations
@@ -41,7 +41,9 @@ class Tuned(NamedTuple):
     untuned_us: float
 
 
-def _request(a: Any, b: Any, offsets: Any = None, out: Any = None, inputs: Any = None, **options: Any) -> _core.Request:
+def _request(
+    a: Any, b: Any, offsets: Any = None, out: Any = None, inputs: Any = None, **options: Any
+) -> _core.Request:
     if unknown := options.keys() - Options._fields:
         raise TypeError(f"unknown option {unknown.pop()!r}; there are {', '.join(_Keywords.__annotations__)}")
     call, _ = library_of(a).describe(a, b, offsets, out, inputs or {}, Options(**options))
@@ -49,7 +51,12 @@ def _request(a: Any, b: Any, offsets: Any = None, out: Any = None, inputs: Any =
 
 
 def compile(
-    a: Any, b: Any, *, emit: Literal["ptx", "cuda"] | None = None, arch: str | None = None, **options: Unpack[_Keywords]
+    a: Any,
+    b: Any,
+    *,
+    emit: Literal["ptx", "cuda"] | None = None,
+    arch: str | None = None,
+    **options: Unpack[_Keywords],
 ) -> str:
     """The product's kernels as PTX (the default), or as CUDA C++ with a launcher. It needs no GPU.
 
@@ -65,7 +72,9 @@ def warm_up(a: Any, b: Any, **options: Unpack[_Keywords]) -> int:
     return _request(a, b, **options).warm_up()
 
 
-def tune(a: Any, b: Any, *, file: str | os.PathLike[str] | None = None, **options: Unpack[_Keywords]) -> Tuned:
+def tune(
+    a: Any, b: Any, *, file: str | os.PathLike[str] | None = None, **options: Unpack[_Keywords]
+) -> Tuned:
     """Times schedules for this product on scratch buffers. This process then uses the fastest.
 
     The winner is also merged into `file`, for `load_tuning`. Progress is shown on a terminal.

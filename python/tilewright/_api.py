@@ -74,7 +74,13 @@ def grouped_matmul(
 
 
 def dispatch(
-    a: Any, b: Any, group_ends: Any, out: Any, inputs: Any, options: tuple[Any, ...], transpose_b: bool = False
+    a: Any,
+    b: Any,
+    group_ends: Any,
+    out: Any,
+    inputs: Any,
+    options: tuple[Any, ...],
+    transpose_b: bool = False,
 ) -> Any:
     """Takes the direct path if it can, and otherwise PyTorch's operator or the array's own library."""
     torch = sys.modules.get("torch")
@@ -83,7 +89,9 @@ def dispatch(
         if result is not None:
             return result
     if not isinstance(inputs, Mapping) and inputs is not None:
-        raise TypeError(f"inputs must map the epilogue's names to values, but it is a {type(inputs).__name__}")
+        raise TypeError(
+            f"inputs must map the epilogue's names to values, but it is a {type(inputs).__name__}"
+        )
     b = list(b) if isinstance(b, (tuple, list)) else [b]
     if transpose_b:
         b = [x.T for x in b]

@@ -54,13 +54,22 @@ class Library:
         """Called after a launch on a GPU."""
 
     def describe(
-        self, a: Any, b: Any, group_ends: Any, out: Any, inputs: Mapping[str, Any], options: Options, transpose_b: bool = False
+        self,
+        a: Any,
+        b: Any,
+        group_ends: Any,
+        out: Any,
+        inputs: Mapping[str, Any],
+        options: Options,
+        transpose_b: bool = False,
     ) -> tuple[Call, list[int | float]]:
         """The call, and its values up to the output's."""
 
         def read(name: str, x: Any) -> Array:
             if library_of(x) is not self:
-                raise TypeError(f"a is a {_kind(a)} but {name} is a {_kind(x)}; convert one to the other's kind")
+                raise TypeError(
+                    f"a is a {_kind(a)} but {name} is a {_kind(x)}; convert one to the other's kind"
+                )
             return self.read(x)
 
         first = self.read(a)
@@ -73,7 +82,9 @@ class Library:
         values = [first, *bs, *([ends] if ends else []), *named.values()]
         return call, [x.address if isinstance(x, Array) else x for x in values]
 
-    def run(self, a: Any, b: Any, group_ends: Any, out: Any, inputs: Mapping[str, Any], options: Options) -> Any:
+    def run(
+        self, a: Any, b: Any, group_ends: Any, out: Any, inputs: Mapping[str, Any], options: Options
+    ) -> Any:
         call, values = self.describe(a, b, group_ends, out, inputs, options)
         if out is None:
             out = self.empty(call.out.shape, call.out.dtype, a)
@@ -151,7 +162,9 @@ class _Jax(Library):
             raise TypeError("Tilewright cannot run inside a JAX transformation such as jit; call it outside")
         device, *others = x.devices()
         if others or device.platform not in ("cpu", "gpu", "cuda"):
-            raise ValueError(f"a JAX array must be on one GPU or the host, not on {x.devices()}; use device_put")
+            raise ValueError(
+                f"a JAX array must be on one GPU or the host, not on {x.devices()}; use device_put"
+            )
         address = x.block_until_ready().unsafe_buffer_pointer()
         gpu = None if device.platform == "cpu" else device.local_hardware_id
         return Array(_call.type_name(x.dtype), x.shape, _call.compact_strides(x.shape), address, gpu)

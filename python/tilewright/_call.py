@@ -82,7 +82,9 @@ def type_name(dtype: Any) -> str:
     """Our name for a type, given that or any library's."""
     name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
     if name not in _NAMES:
-        raise ValueError(f"{name} is not supported; convert to one of {', '.join(x for x, _ in TYPES.values())}")
+        raise ValueError(
+            f"{name} is not supported; convert to one of {', '.join(x for x, _ in TYPES.values())}"
+        )
     return _NAMES[name]
 
 
@@ -99,7 +101,9 @@ def result_shape(a: Sequence[Any], b: Sequence[Any], grouped: bool) -> Shape:
         raise ValueError(f"operands need at least one dimension, but their shapes are {a} and {b}")
     k = b[-2] if len(b) > 1 else b[0]
     if a[-1] != k:
-        raise ValueError(f"cannot multiply {a} by {b}: K is {a[-1]} in a but {k} in b; is a transpose missing?")
+        raise ValueError(
+            f"cannot multiply {a} by {b}: K is {a[-1]} in a but {k} in b; is a transpose missing?"
+        )
     batch = []
     for x, y in itertools.zip_longest(a[-3::-1], () if grouped else b[-3::-1], fillvalue=1):
         if x != 1 and y != 1 and x != y:
@@ -118,7 +122,7 @@ def _broadcast(name: str, x: Array, shape: Shape) -> Shape:
 
 
 def _merge_axes(axes: list[_Axis], of_b: slice) -> tuple[_Axis, list[_Axis]]:
-    """Joins neighbours that one stride describes. The last axis is the rows, which take batches that share B."""
+    """Joins neighbours that one stride describes. The last axis, the rows, takes batches that share B."""
     merged = [axes[-1]]
     for outer in reversed(axes[:-1]):
         inner = merged[-1]
@@ -149,12 +153,16 @@ def _output(a: Array, shape: Shape, out: Array | None, out_dtype: Any) -> Array:
         raise ValueError(f"out has shape {out.shape} but the result has {shape}")
     if dtype not in (None, out.dtype):
         raise ValueError(f"out is {out.dtype} but out_dtype is {dtype}; leave out_dtype out")
-    if all(shape) and any(extent > 1 and stride == 0 for extent, stride in zip(shape, out.strides, strict=True)):
+    if all(shape) and any(
+        extent > 1 and stride == 0 for extent, stride in zip(shape, out.strides, strict=True)
+    ):
         raise ValueError(f"out has strides {out.strides}, so it overlaps itself; use a compact output")
     return out
 
 
-def _check_operands(a: Array, b: Sequence[Array], group_ends: Array | None, others: Mapping[str, Array]) -> None:
+def _check_operands(
+    a: Array, b: Sequence[Array], group_ends: Array | None, others: Mapping[str, Array]
+) -> None:
     if len(b) not in (1, 2) or b[0].shape != b[-1].shape:
         raise ValueError(f"b must be an array, or two of one shape, not of shapes {[x.shape for x in b]}")
     for name, x in [*(("b", x) for x in b), ("offsets", group_ends or a), *others.items()]:
@@ -165,7 +173,7 @@ def _check_operands(a: Array, b: Sequence[Array], group_ends: Array | None, othe
         dtype, shape, strides, _, _ = group_ends
         if dtype != "i32" or shape != b[0].shape[:1] or shape == (0,) or (shape != (1,) and strides != (1,)):
             raise ValueError(
-                f"offsets must be contiguous int32, one for each of the (one or more) matrices in {b[0].shape}, "
+                f"offsets must be contiguous int32, one for each matrix in {b[0].shape} (at least one), "
                 f"but it is {dtype} with shape {shape} and strides {strides}"
             )
 
@@ -174,12 +182,14 @@ def _check_options(options: Options) -> None:
     for name in ("epilogue", "precision", "schedule"):
         if not isinstance(getattr(options, name), str | None):
             raise TypeError(f"{name} must be a string or None, not {getattr(options, name)!r}")
-    if options.sm_limit is not None and not (isinstance(options.sm_limit, int) and 0 <= options.sm_limit < 2**31):
+    if options.sm_limit is not None and not (
+        isinstance(options.sm_limit, int) and 0 <= options.sm_limit < 2**31
+    ):
         raise ValueError(f"sm_limit is {options.sm_limit!r}; give a number of SMs, or None for all of them")
 
 
 def _matrix_strides(a: Array, b: Sequence[Array], others: Mapping[str, Array], shape: Shape) -> list[Shape]:
-    """The strides of a, each b and the others, over the batch dimensions and two more. A vector becomes a matrix."""
+    """The strides of a, each b and the others, as batches of matrices. A vector becomes a matrix."""
     a_is_vector, b_is_vector = len(a.shape) == 1, len(b[0].shape) == 1
     batch = shape[: len(shape) - 2 + a_is_vector + b_is_vector]
 
@@ -231,9 +241,13 @@ def describe(
 
     views, offsets = [], []  # For each array; its offsets are the bytes to add in each launch.
     for i, x in enumerate(arrays):
-        steps = [[turn * loop.strides[i] * TYPES[x.dtype][1] for turn in range(loop.extent)] for loop in loops]
+        steps = [
+            [turn * loop.strides[i] * TYPES[x.dtype][1] for turn in range(loop.extent)] for loop in loops
+        ]
         offsets.append([sum(parts) for parts in itertools.product(*steps)])
-        views.append((x.dtype, row_strides[i], strides[i][-1], batch_strides[i], math.gcd(16, x.address, *offsets[i])))
+        views.append(
+            (x.dtype, row_strides[i], strides[i][-1], batch_strides[i], math.gcd(16, x.address, *offsets[i]))
+        )
     place = {name: of_b.stop + i for i, name in enumerate(tensors)}
     request = _core.make_request(
         (rows.extent, n, a.shape[-1], batch.extent, 0 if group_ends is None else group_ends.shape[0]),
@@ -254,7 +268,10 @@ def describe(
         (_SLOT_A, offsets[0]),
         *enumerate(offsets[of_b], _SLOT_B),
         *([] if group_ends is None else [(_SLOT_GROUP_ENDS, fixed)]),
-        *((_FIRST_INPUT + names.index(name), offsets[place[name]] if name in place else fixed) for name in inputs),
+        *(
+            (_FIRST_INPUT + names.index(name), offsets[place[name]] if name in place else fixed)
+            for name in inputs
+        ),
         (_SLOT_OUT, offsets[-1]),
     ]
     slots, columns = zip(*values, strict=True)

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <chrono>
 #include <set>
 
 #include "cli/bench_report.h"
@@ -8,6 +9,7 @@
 #include "cli/output.h"
 #include "cli/peer.h"
 #include "cli/problems.h"
+#include "cli/watchdog.h"
 #include "plan/choose.h"
 #include "runtime/compile.h"
 #include "runtime/dispatch.h"
@@ -18,6 +20,10 @@ namespace {
 
 // In a search, a schedule this many times slower than the best is not worth a second round.
 constexpr double kHopeless = 1.5;
+
+// A kernel hangs if it takes this long, plus the time for its work at a rate far below the slowest preset's.
+constexpr double kPatienceSeconds = 10;
+constexpr double kSlowestOperationsPerSecondPerSm = 5e8;
 
 // A case, and for each of its timings the plan, if the schedule fits.
 struct Job {
@@ -97,6 +103,19 @@ void compile_all(Device& gpu, const std::vector<Job>& jobs, std::span<const std:
                [&](int64_t done) { progress.update(done, std::ssize(kernels)); });
 }
 
+// A turn is at least one pass through the inputs. In a search, a product whose arithmetic makes that pass
+// longer than a burst gets fewer inputs, though still more than L2 holds.
+int64_t bytes_to_rotate(const CaseResult& result, const TimingOptions& options) {
+  double calls_in_burst = 0;
+  for (const Timing& timing : result.timings) {
+    if (timing.predicted_us)
+      calls_in_burst = std::max(calls_in_burst, options.burst_ms * 1000 / *timing.predicted_us);
+  }
+  if (options.candidates == 0 || calls_in_burst == 0) return kRotateBytes;
+  return std::clamp<double>(calls_in_burst * least_bytes(result.which.problem), kRotateBytes / 4.0,
+                            kRotateBytes);
+}
+
 // Checks and times cases on a GPU.
 class Bench {
  public:
@@ -132,6 +151,9 @@ class Bench {
 
  private:
   std::optional<Executable> check(Scratch& scratch, Plan plan, Timing& timing) const {
+    const double slowest_rate = kSlowestOperationsPerSecondPerSm * plan.target.usable_sms();
+    const Watchdog watchdog(fmt::format("{} on {}", timing.schedule, to_string(plan.problem)),
+                            kPatienceSeconds + operations(plan.problem) / slowest_rate);
     try {
       Executable executable(gpu_, std::move(plan), options_.compile.disabled_passes);
       const Verdict verdict = scratch.check(executable, Coverage::kSample);
@@ -158,18 +180,25 @@ class Bench {
 
   void check_and_race(Job& job) const {
     CaseResult& result = job.result;
-    if (operations(result.which.problem) == 0) throw UserError("there is no work in an empty product");
-    Scratch scratch(gpu_, result.which.problem, {.data = Data::kNormal, .rotate_bytes = kRotateBytes});
+    const Problem& problem = result.which.problem;
+    const TimingOptions& timing = options_.timing;
+    if (operations(problem) == 0) throw UserError("there is no work in an empty product");
+    Scratch scratch(gpu_, problem, {.data = Data::kNormal, .rotate_bytes = bytes_to_rotate(result, timing)});
     const Peer::Entry peer = enter_peer(result, scratch);
     std::vector<Contender> contenders = peer.algorithms;
     std::vector<std::optional<Executable>> executables(job.plans.size());
+    const auto start = std::chrono::steady_clock::now();
     for (size_t i = 0; i < executables.size(); ++i) {
       if (job.plans[i]) executables[i] = check(scratch, std::move(*job.plans[i]), result.timings[i]);
       if (executables[i]) contenders.push_back(scratch.contender(*executables[i]));
     }
     if (contenders.empty()) return;
 
-    const TimingOptions& timing = options_.timing;
+    // The checks made one call of each kernel, and so bound the length of a round.
+    const std::chrono::duration<double> checks = std::chrono::steady_clock::now() - start;
+    const double round_seconds = checks.count() * scratch.sets() + contenders.size() * timing.burst_ms / 1000;
+    const Watchdog watchdog("timing " + to_string(problem),
+                            kPatienceSeconds + 4 * round_seconds * (timing.rounds + 3.0));
     const std::vector<double> us =
         race(gpu_, contenders, scratch.sets(),
              {timing.burst_ms, timing.rounds, timing.candidates > 0 ? kHopeless : 0});

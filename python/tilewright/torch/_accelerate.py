@@ -1,4 +1,4 @@
-"""Moves a model onto our kernels by changing the classes of its modules, so that all of their state stays put."""
+"""Moves a model onto our kernels by changing its modules' classes, so that all their state stays put."""
 
 from __future__ import annotations
 
@@ -38,13 +38,19 @@ class _Fusion:
         self.absorbed = [module.get_submodule(name) for name in rewritten.absorbed]
         self.layers = [child for child in self.absorbed if type(child) is Linear]
         self.settings = _settings(module)
-        self.child_settings = [(child, _settings(child)) for child in self.absorbed if type(child) is not Linear]
+        self.child_settings = [
+            (child, _settings(child)) for child in self.absorbed if type(child) is not Linear
+        ]
 
     def applies(self, module: nn.Module, args: tuple[Any, ...]) -> bool:
         # Training needs the values between the layers anyway, and autocast gives each operation its own type.
         if module.training or torch.is_grad_enabled() or torch._C._is_any_autocast_enabled():
             return False
-        if len(args) != self.arity or all_modules._global_forward_hooks or all_modules._global_forward_pre_hooks:
+        if (
+            len(args) != self.arity
+            or all_modules._global_forward_hooks
+            or all_modules._global_forward_pre_hooks
+        ):
             return False
         if list(module._modules.values()) != self.children or not _still_has(module, self.settings):
             return False
@@ -53,12 +59,17 @@ class _Fusion:
             if type(x) is not torch.Tensor:
                 return False
         for child in self.absorbed:
-            if child.training or child._forward_hooks or child._forward_pre_hooks or "forward" in child.__dict__:
+            if (
+                child.training
+                or child._forward_hooks
+                or child._forward_pre_hooks
+                or "forward" in child.__dict__
+            ):
                 return False
         for child, settings in self.child_settings:
             if not _still_has(child, settings):
                 return False
-        for layer in self.layers:  # noqa: SIM110
+        for layer in self.layers:
             if type(layer) is not Linear or not can_run(args[0], layer.weight):
                 return False
         return True
@@ -98,7 +109,11 @@ def _fused_class(base: Any) -> type[nn.Module]:
         return base.forward(self, *args, **kwargs)
 
     def reduce(self: Any, protocol: int) -> Any:
-        return _Restored, (), (base, {name: x for name, x in self.__getstate__().items() if name != "_fusion"})
+        return (
+            _Restored,
+            (),
+            (base, {name: x for name, x in self.__getstate__().items() if name != "_fusion"}),
+        )
 
     members = {"forward": forward, "__reduce_ex__": reduce, "_fusion": None, "_unfused": base}
     return type(base.__name__, (base,), members | {"__module__": base.__module__})

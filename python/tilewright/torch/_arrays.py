@@ -34,7 +34,7 @@ TORCH = _Torch()
 
 
 def _allocator(shape: Shape, dtype: str, gpu: int | None) -> Callable[[], Tensor]:
-    """Inductor's own entry to the allocator takes half the time of torch.empty, but knows only the current GPU."""
+    """Inductor's entry to the allocator is quicker than torch.empty, but knows only the current GPU."""
     guards: Any = torch._C._dynamo.guards
     strides, torch_dtype = _call.compact_strides(shape), DTYPES[dtype]
     if gpu is None:
@@ -52,7 +52,7 @@ def _allocator(shape: Shape, dtype: str, gpu: int | None) -> Callable[[], Tensor
 def _prepare(
     a: Tensor, b: Any, group_ends: Any, out: Any, inputs: Any, options: tuple[Any, ...], transpose_b: bool
 ) -> tuple[_core.Product, Any, Any, Any]:
-    """For a call that the direct path has not seen: its product, and how to get a result, workspace and stream."""
+    """For a call new to the direct path: its product, and how to get a result, workspace and stream."""
     call, _ = TORCH.describe(a, b, group_ends, out, inputs or {}, Options(*options), transpose_b)
     product, gpu = call.prepare(), call.out.gpu
     return (

@@ -20,7 +20,7 @@ def _along(operand: Any, dim: int) -> Placement:
 
 @register_sharding(OP)  # type: ignore[untyped-decorator]
 def _shardings(*values: Any) -> list[tuple[list[Placement], list[Placement | None]]]:
-    """For one mesh dimension: each placement of the result, with the placements that it needs of the operands."""
+    """For one mesh dimension: each placement of the result, with those that it needs of the operands."""
     x = Arguments(*values)
     a, b, whole = x.a, x.b[0], Replicate()
     ndim = max(a.ndim, b.ndim)
@@ -57,7 +57,7 @@ def _is_cut_along(tensor: Tensor, dim: int) -> bool:
 
 
 def matmul(x: Arguments) -> Tensor:
-    """Where B is cut along K, each rank holds part of every sum, so the epilogue follows an all-reduce in f32."""
+    """Where B is cut along K, ranks hold partial sums, so the epilogue follows an all-reduce in f32."""
     result: Tensor
     if x.epilogue == "acc" or x.group_ends is not None or not _is_cut_along(x.b[0], -2):
         result = OP(*x)
@@ -66,7 +66,9 @@ def matmul(x: Arguments) -> Tensor:
     sums = []
     for b in x.b:
         part = OP(*bare._replace(b=[b]))
-        sums.append(part.redistribute(placements=[Replicate() if p.is_partial() else p for p in part.placements]))
+        sums.append(
+            part.redistribute(placements=[Replicate() if p.is_partial() else p for p in part.placements])
+        )
     names = ["acc", "acc2"][: len(sums)] + x.names
     result = torch.ops.tilewright._finish(x.epilogue, names, sums + x.tensors, x.scalars)
     return result.to(x.result_dtype())

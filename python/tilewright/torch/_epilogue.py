@@ -14,8 +14,8 @@ from .. import _call
 
 _aten = torch.ops.aten
 
-# Each operation's value, then its derivative by each operand: the incoming gradient `g` times a function of the
-# operands `x(0)`, `x(1)`, `x(2)`. Those are computed on demand, so that a sum never needs the product again.
+# Each operation's value, then its derivative by each operand: the incoming gradient `g` times a function of
+# the operands `x(0)`, `x(1)`, `x(2)`. Those are computed on demand, so a sum never needs the product again.
 _RULES: dict[str, tuple[Any, ...]] = {
     "+": (torch.add, lambda g, x: g, lambda g, x: g),
     "-": (torch.sub, lambda g, x: g, lambda g, x: -g),

@@ -15,7 +15,7 @@ _PLAIN = (Tensor, nn.Parameter)
 
 
 class Linear(nn.Linear):
-    """What `accelerate` turns an nn.Linear into. It has the same state, and leaves to PyTorch what we cannot run."""
+    """What `accelerate` turns an nn.Linear into. It leaves to PyTorch what we cannot run."""
 
     precision: str | None = None  # For f32 weights.
 
@@ -34,7 +34,9 @@ def can_run(x: Tensor, weight: Tensor) -> bool:
     return known and weight.dtype in _FLOATS and (x.is_cuda or x.is_cpu) and not (x.is_nested or x.is_sparse)
 
 
-def _product(layer: Linear, x: Tensor, weight: Tensor, weights: Any, epilogue: str | None, inputs: Any) -> Tensor:
+def _product(
+    layer: Linear, x: Tensor, weight: Tensor, weights: Any, epilogue: str | None, inputs: Any
+) -> Tensor:
     precision = layer.precision if weight.dtype is torch.float32 else None
     options = (epilogue, None, precision, None, None, None, None)
     return dispatch(x, weights, None, None, inputs, options, True)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""The operator `tilewright::matmul`, through which autograd, autocast, tracing and subclasses see a product."""
+"""The operator through which autograd, autocast, tracing and subclasses see a product."""
 
 from __future__ import annotations
 
@@ -18,9 +18,9 @@ from ._epilogue import Expression
 library = torch.library.Library("tilewright", "DEF")
 # DTensor keys its cache on the arguments from the first int onwards, so sm_limit must precede the epilogue.
 library.define(
-    "matmul(Tensor a, Tensor[] b, Tensor[] tensors, Tensor? group_ends, int sm_limit, str epilogue, str[] names, "
-    "float[] scalars, ScalarType? out_dtype, str? precision, str? schedule, bool static, bool batch_invariant)"
-    " -> Tensor",
+    "matmul(Tensor a, Tensor[] b, Tensor[] tensors, Tensor? group_ends, int sm_limit, str epilogue, "
+    "str[] names, float[] scalars, ScalarType? out_dtype, str? precision, str? schedule, bool static, "
+    "bool batch_invariant) -> Tensor",
     tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout),
 )
 OP = torch.ops.tilewright.matmul.default
@@ -57,7 +57,12 @@ class Arguments(NamedTuple):
 
 
 def matmul(
-    a: Tensor, b: Sequence[Tensor], group_ends: Tensor | None, out: Any, inputs: Mapping[str, Any], options: Options
+    a: Tensor,
+    b: Sequence[Tensor],
+    group_ends: Tensor | None,
+    out: Any,
+    inputs: Mapping[str, Any],
+    options: Options,
 ) -> Tensor:
     """`tw.matmul` by way of the operator. torch.compile traces this function."""
     tensors = {name: x for name, x in inputs.items() if not is_scalar(x)}
@@ -168,7 +173,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     return grad_a, grad_b, grad_tensors, None, *([] if value == [] else None for value in x[4:])
 
 
-def _product(x: Arguments, a: Tensor, b: Tensor, group_ends: Tensor | None = None, out_dtype: Any = None) -> Any:
+def _product(
+    x: Arguments, a: Tensor, b: Tensor, group_ends: Tensor | None = None, out_dtype: Any = None
+) -> Any:
     options = Options(None, out_dtype, x.precision, None, False, x.batch_invariant, x.sm_limit)
     return _api.dispatch(a, b, group_ends, None, None, options)
 
@@ -196,6 +203,8 @@ def _operand_gradients(x: Arguments, b: Tensor, g: Tensor, need_a: bool, need_b:
 library.impl("matmul", _run, "CPU")
 library.impl("matmul", _run, "CUDA")
 library.impl("matmul", functools.partial(_autocast, "cpu", torch._C.DispatchKey.AutocastCPU), "AutocastCPU")
-library.impl("matmul", functools.partial(_autocast, "cuda", torch._C.DispatchKey.AutocastCUDA), "AutocastCUDA")
+library.impl(
+    "matmul", functools.partial(_autocast, "cuda", torch._C.DispatchKey.AutocastCUDA), "AutocastCUDA"
+)
 torch.library.register_fake(OP, _fake, lib=library)
 torch.library.register_autograd(OP, _backward, setup_context=_save, lib=library)

@@ -1,4 +1,4 @@
-"""Finds, in what a module's forward computes, the linear layers that can take over the operations after them."""
+"""Finds, in a module's forward pass, the linear layers that can take over the operations after them."""
 
 from __future__ import annotations
 
@@ -58,10 +58,12 @@ class _Tracer(fx.Tracer):
 
 
 def _has_fixed_flow(forward: Callable[..., Any]) -> bool:
-    """A trace sees neither a missing argument nor a tensor, so it would take the wrong side of a test for one."""
+    """A proxy is neither a missing argument nor a tensor, so a trace would fail a test for either."""
     parameters = inspect.signature(forward).parameters.values()
     required = all(p.kind is p.POSITIONAL_OR_KEYWORD and p.default is p.empty for p in parameters)
-    asks_type = {"isinstance", "is_tensor", "type", "hasattr"} & set(inspect.unwrap(forward).__code__.co_names)
+    asks_type = {"isinstance", "is_tensor", "type", "hasattr"} & set(
+        inspect.unwrap(forward).__code__.co_names
+    )
     return required and not asks_type
 
 
@@ -98,7 +100,9 @@ def _trace(module: nn.Module) -> fx.Graph | None:
     if _identities(vars(twin)) != before:  # A graph would lose the side effects.
         return None
     # Only the module's own children are watched for changes, so it must not call theirs.
-    return None if any(node.op == "call_module" and "." in str(node.target) for node in graph.nodes) else graph
+    return (
+        None if any(node.op == "call_module" and "." in str(node.target) for node in graph.nodes) else graph
+    )
 
 
 def _activation_of(function: Callable[[Tensor], Any]) -> str | None:
@@ -115,7 +119,9 @@ def _activation_of(function: Callable[[Tensor], Any]) -> str | None:
     if torch.equal(x, y):
         return _IDENTITY
     for name in _ACTIVATIONS:  # The two GELUs differ by 5e-4.
-        if torch.allclose(y.float(), Expression(f"{name}(acc)", lambda _: x, x).value(), rtol=1e-5, atol=1e-5):
+        if torch.allclose(
+            y.float(), Expression(f"{name}(acc)", lambda _: x, x).value(), rtol=1e-5, atol=1e-5
+        ):
             return name
     return None
 
@@ -138,7 +144,13 @@ class _Matcher:
         target: Any = node.target
         if node.op == "call_module":
             child = self.module._modules.get(target)
-            if child is None or child._modules or child._parameters or child._buffers or "forward" in vars(child):
+            if (
+                child is None
+                or child._modules
+                or child._parameters
+                or child._buffers
+                or "forward" in vars(child)
+            ):
                 return None
             target = _stand_in(child).forward
         elif node.op == "call_method":
@@ -170,7 +182,9 @@ class _Matcher:
             return None
         return user, user.args[user.args[0] is node]
 
-    def replace(self, nodes: list[fx.Node], function: Any, layers: list[fx.Node], last: Any, text: str) -> bool:
+    def replace(
+        self, nodes: list[fx.Node], function: Any, layers: list[fx.Node], last: Any, text: str
+    ) -> bool:
         """The nodes must be neighbours, or something between them could change an operand in place."""
         order = list(self.graph.nodes)
         places = sorted(map(order.index, nodes))
@@ -197,7 +211,11 @@ class _Matcher:
             gate, up = self.layer(start), self.layer(other)
             twins = gate and up and gate.out_features == up.out_features and other.args[0] is start.args[0]
             text = f"{activation}({{}}) * {{}}"
-            if twins and len(other.users) == 1 and self.replace([*nodes, other, product], _linear.gated, [start, other], activation, text):
+            if (
+                twins
+                and len(other.users) == 1
+                and self.replace([*nodes, other, product], _linear.gated, [start, other], activation, text)
+            ):
                 return
         self.replace(nodes, _linear.activated, [start], activation, f"{activation}({{}})")
 

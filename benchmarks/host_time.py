@@ -1,0 +1,65 @@
+#!/usr/bin/env python3
+"""Measures the host time of a warm call, beside PyTorch's. Needs a GPU.
+
+Calls are queued without waiting, in bursts too short to fill the GPU's queue. The two sides take turns, and
+the median burst counts.
+"""
+
+import copy
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+
+import tilewright as tw
+
+CALLS, ROUNDS = 200, 31
+SHAPES = [(64, 64, 64), (16, 4096, 4096), (1024, 1024, 1024)]
+Call = Callable[[], object]
+
+
+def burst_us(call: Call) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        call()
+    return (time.perf_counter() - start) * 1e6 / CALLS
+
+
+def race(*calls: Call) -> list[float]:
+    rounds = [[burst_us(call) for call in calls] for _ in range(ROUNDS + 1)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def pairs(m: int, n: int, k: int) -> dict[str, tuple[Call, Call]]:
+    """By name: PyTorch's call, and ours."""
+    layer = torch.nn.Linear(k, n, device="cuda", dtype=torch.bfloat16)
+    accelerated = copy.deepcopy(layer)
+    tw.torch.accelerate(accelerated)
+    a, b, bias = layer.weight.new_ones(m, k), layer.weight.detach().T, layer.bias.detach()
+    with_grad = torch.enable_grad()
+    return {
+        "mm": (lambda: torch.mm(a, b), lambda: tw.matmul(a, b)),
+        "addmm, gelu": (
+            lambda: F.gelu(torch.addmm(bias, a, b)),
+            lambda: tw.matmul(a, b, epilogue="gelu(acc + bias)", inputs={"bias": bias}),
+        ),
+        "nn.Linear": (lambda: layer(a), lambda: accelerated(a)),
+        "nn.Linear, autograd": (with_grad(lambda: layer(a)), with_grad(lambda: accelerated(a))),
+    }
+
+
+@torch.no_grad()
+def main() -> None:
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}; bf16, host microseconds a call")
+    print(f"{'MxNxK':16} {'call':20} {'PyTorch':>8} {'Tilewright':>10}")
+    for m, n, k in SHAPES:
+        for name, calls in pairs(m, n, k).items():
+            theirs, ours = race(*calls)
+            print(f"{f'{m}x{n}x{k}':16} {name:20} {theirs:8.2f} {ours:10.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
