@@ -17,7 +17,7 @@ tw_library(plan tw_problem tw_ir)
 tw_library(kernel tw_plan)
 
 # emit
-tw_library(emit tw_ir)
+tw_library(emit tw_plan)
 
 # ptx
 tw_library(ptx tw_support)

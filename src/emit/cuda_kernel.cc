@@ -1,0 +1,260 @@
+#include "emit/cuda_kernel.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <unordered_set>
+
+#include "emit/cuda_names.h"
+#include "emit/cuda_wrapper.h"
+#include "emit/text.h"
+#include "ir/facts.h"
+#include "ir/infix.h"
+#include "support/error.h"
+
+namespace tw {
+namespace {
+
+using ir::Expr;
+using ir::Infix;
+using ir::Op;
+using ir::Type;
+
+// C++ truncates where the IR floors. They agree on what is not negative, and on exact quotients.
+bool needs_flooring(const Expr& e) {
+  if (e->op != Op::kDiv && e->op != Op::kMod) return false;
+  const ir::Facts numerator = range_of(e.operand(0));
+  const std::optional<int64_t> divisor = e.operand(1).as_constant();
+  return numerator.lo < 0 && (!divisor || numerator.alignment % *divisor != 0);
+}
+
+// What the kernels call.
+struct Callees {
+  explicit Callees(std::span<const ir::Kernel> kernels) {
+    for (const ir::Kernel& kernel : kernels) note(kernel.body);
+  }
+
+  std::vector<const ir::Instruction*> instructions;
+  bool floors = false;
+
+ private:
+  void note(const ir::Block& block) {
+    for (const ir::Statement& statement : block) {
+      for_each_expr(statement, [&](const Expr& e) { note(e); });
+      if (const auto* execute = std::get_if<ir::Execute>(&statement)) note(execute->instruction);
+      for_each_block(statement, [&](const ir::Block& inner) { note(inner); });
+    }
+  }
+  void note(const Expr& e) {
+    if (!seen_.insert(e).second) return;
+    for (const Expr& operand : e->operands) note(operand);
+    if (e->op == Op::kCall) note(e->instruction);
+    floors |= needs_flooring(e);
+  }
+  void note(const ir::Instruction* instruction) {
+    if (std::ranges::find(instructions, instruction) == instructions.end())
+      instructions.push_back(instruction);
+  }
+
+  std::unordered_set<Expr> seen_;
+};
+
+std::string float_literal(uint32_t bits) {
+  const auto value = std::bit_cast<float>(bits);
+  if (std::isnan(value)) return fmt::format("__uint_as_float({:#x})", bits);
+  if (std::isinf(value)) return value < 0 ? "-INFINITY" : "INFINITY";
+  const std::string digits = fmt::format("{}", value);
+  return digits + (digits.find_first_of(".e") == std::string::npos ? ".0f" : "f");
+}
+
+const char* conversion(Type from, Type to) {
+  if (from == Type::kF32) return to == Type::kBits ? "__float_as_uint" : "__float_as_int";
+  if (to == Type::kF32) return from == Type::kBits ? "__uint_as_float" : "__int_as_float";
+  return cuda_type(to);
+}
+
+class KernelWriter {
+ public:
+  KernelWriter(CudaSource& source, CudaNames names) : source_(source), names_(std::move(names)) {}
+
+  void write(const ir::Kernel& kernel) {
+    std::vector<std::string> parameters;
+    for (const auto& [variable, is_tensor_map] : kernel.parameters) {
+      const std::string name = bind(variable);
+      parameters.push_back(fmt::format(
+          "{} {}", is_tensor_map ? "const __grid_constant__ CUtensorMap" : cuda_type(variable->type), name));
+      if (is_tensor_map) variables_[variable] = "int64_t(&" + name + ")";
+    }
+    source_.comment(kernel.description);
+    source_.line(fmt::format("__global__ void __launch_bounds__({}, {})", kernel.threads, kernel.min_blocks));
+    source_.open(fmt::format("{}({})", kernel.name, fmt::join(parameters, ", ")));
+    block(kernel.body);
+    source_.close();
+  }
+
+  void operator()(const ir::Let& let) {
+    source_.line(
+        fmt::format("const {} {} = {};", cuda_type(let.variable->type), bind(let.variable), text(let.value)));
+  }
+  void operator()(const ir::Declare& declare) { source_.line(declaration(declare) + ";"); }
+  void operator()(const ir::Assign& assign) {
+    const Expr& value = assign.value;
+    const bool adds = value->op == Op::kAdd && value.operand(0) == assign.target;
+    source_.line(text(assign.target) + (adds ? " += " + text(value.operand(1)) : " = " + text(value)) + ";");
+  }
+  void operator()(const ir::Execute& execute) {
+    source_.line(call(*execute.instruction, execute.operands).text + ";");
+  }
+  void operator()(const ir::For& loop) {
+    const size_t scope = names_.open_scope();
+    const std::string index = bind(loop.variable);
+    source_.line(loop.kind == ir::For::Kind::kUnrolled ? "#pragma unroll" : "#pragma unroll 1");
+    source_.open(fmt::format("for ({0} {1} = {2}; {1} < {3}; {4})", cuda_type(loop.variable->type), index,
+                             text(loop.begin), infix(loop.end).at(Infix::kSum),
+                             loop.step.is(1) ? "++" + index : index + " += " + text(loop.step)));
+    block(loop.body);
+    source_.close();
+    names_.close_scope(scope);
+  }
+  void operator()(const ir::While& loop) {
+    source_.line("#pragma unroll 1");
+    source_.open("while (" + text(loop.condition) + ")");
+    block(loop.body);
+    source_.close();
+  }
+  void operator()(const ir::If& branch) {
+    source_.open("if (" + text(branch.condition) + ")");
+    block(branch.then_body);
+    if (!branch.else_body.empty()) source_.open_else();
+    block(branch.else_body);
+    source_.close();
+  }
+  void operator()(const ir::Comment& comment) {
+    source_.blank_line();
+    source_.comment(comment.text);
+  }
+
+ private:
+  void block(const ir::Block& body) {
+    const size_t scope = names_.open_scope();
+    for (size_t i = 0; i < body.size(); ++i) {
+      const auto* declare = std::get_if<ir::Declare>(&body[i]);
+      const auto* next = i + 1 < body.size() ? std::get_if<ir::Assign>(&body[i + 1]) : nullptr;
+      if (declare != nullptr && declare->registers.size() == 1 && next != nullptr &&
+          next->target == declare->registers[0]) {
+        const std::string declared = declaration(*declare);
+        source_.line(declared + " = " + text(next->value) + ";");
+        ++i;
+      } else {
+        std::visit(*this, body[i]);
+      }
+    }
+    names_.close_scope(scope);
+  }
+
+  std::string bind(const Expr& variable) { return variables_[variable] = names_.fresh(variable->name); }
+
+  std::string declaration(const ir::Declare& declare) {
+    const ir::Array& array = *declare.registers.array;
+    const std::string& name = arrays_[array.serial] = names_.fresh(array.name);
+    return fmt::format("{} {}{}", cuda_type(array.type), name,
+                       array.size > 1 ? fmt::format("[{}]", array.size) : "");
+  }
+
+  Infix infix(const Expr& e) const { return to_infix(e, speller_); }
+  std::string text(const Expr& e) const { return infix(e).text; }
+
+  // With its own type, which a bare literal would not have.
+  std::string typed(const Expr& e) const {
+    return e->op == Op::kConstant && e->type == Type::kI64 ? "int64_t(" + text(e) + ")" : text(e);
+  }
+  Infix typed_call(std::string_view name, const Expr& e) const {
+    return {fmt::format("{}({}, {})", name, typed(e.operand(0)), typed(e.operand(1)))};
+  }
+
+  Infix call(const ir::Instruction& instruction, const std::vector<Expr>& operands) const {
+    const std::string& form = instruction.cuda;
+    if (form.starts_with('(')) {
+      const auto operand = [&](int i) { return infix(operands[i]).at(Infix::kPrimary); };
+      return {fill_operands(form.substr(1, form.size() - 2), operand), Infix::kBitwise};
+    }
+    if (!form.empty()) return {fill_operands(form, [&](int i) { return text(operands[i]); })};
+    std::vector<std::string> arguments;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const Expr& e = operands[i];
+      const bool is_list = instruction.operands[i].count > 0;
+      const bool is_whole_array = is_list && e->array->size > 1 && e.operand(0).is(0);
+      arguments.push_back(is_whole_array ? arrays_.at(e->array->serial) : (is_list ? "&" : "") + text(e));
+    }
+    return {fmt::format("{}({})", instruction.name, fmt::join(arguments, ", "))};
+  }
+
+  std::optional<Infix> spell(const Expr& e) const {
+    switch (e->op) {
+      case Op::kConstant:
+        if (e->type == Type::kF32) return Infix{float_literal(e->value)};
+        if (e->type == Type::kBits)
+          return Infix{fmt::format(fmt::runtime(e->value < 10 ? "{}" : "{:#x}"), e->value)};
+        return std::nullopt;
+      case Op::kVariable:
+        return Infix{variables_.at(e)};
+      case Op::kRead:
+        return Infix{arrays_.at(e->array->serial) +
+                     (e->array->size > 1 ? "[" + text(e.operand(0)) + "]" : "")};
+      case Op::kCast:
+        return to_call(conversion(e.operand(0)->type, e->type), e->operands, speller_);
+      case Op::kCall:
+        return call(*e->instruction, e->operands);
+      case Op::kMin:
+      case Op::kMax:
+        return typed_call(e->op == Op::kMin ? "min" : "max", e);
+      case Op::kMulHigh:
+        return Infix{fmt::format("{}({})", cuda_type(e->type),
+                                 typed_call(e->type == Type::kI64 ? "__umul64hi" : "__umulhi", e).text)};
+      case Op::kSelect:
+        if (e.operand(1)->op != Op::kConstant || e->type != Type::kI64) return std::nullopt;
+        return Infix{fmt::format("{} ? {} : {}", infix(e.operand(0)).at(Infix::kLogic), typed(e.operand(1)),
+                                 text(e.operand(2))),
+                     Infix::kChoice};
+      default:
+        if (!needs_flooring(e)) return std::nullopt;
+        return typed_call(e->op == Op::kDiv ? "floor_div" : "floor_mod", e);
+    }
+  }
+
+  CudaSource& source_;
+  CudaNames names_;
+  ir::Speller speller_ = [this](const Expr& e) { return spell(e); };
+  std::unordered_map<Expr, std::string> variables_;
+  std::unordered_map<int, std::string> arrays_;  // By serial.
+};
+
+}  // namespace
+
+std::vector<const ir::Instruction*> instructions_in(std::span<const ir::Kernel> kernels) {
+  return Callees(kernels).instructions;
+}
+
+void write_kernels(CudaSource& source, std::span<const ir::Kernel> kernels) {
+  const Callees callees(kernels);
+  CudaNames names;
+  for (const ir::Instruction* instruction : callees.instructions) {
+    if (!instruction->cuda.empty()) continue;
+    TW_CHECK(names.fresh(instruction->name) == instruction->name);
+    source.blank_line();
+    write_wrapper(source, *instruction);
+  }
+  if (callees.floors) {
+    source.blank_line();
+    source.line("template <class T> __device__ T floor_div(T x, T y) { return x < 0 ? ~(~x / y) : x / y; }");
+    source.line("template <class T> __device__ T floor_mod(T x, T y) { return x - floor_div(x, y) * y; }");
+  }
+  for (const ir::Kernel& kernel : kernels) {
+    source.blank_line();
+    KernelWriter(source, names).write(kernel);
+  }
+}
+
+}  // namespace tw

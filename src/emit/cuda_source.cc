@@ -1,0 +1,113 @@
+#include "emit/cuda_source.h"
+
+#include <algorithm>
+#include <cctype>
+#include <utility>
+
+#include "emit/text.h"
+
+namespace tw {
+namespace {
+
+constexpr size_t kColumns = 110;
+constexpr size_t kNone = std::string::npos;
+
+// What it costs to break a line at this space, or -1 if it may not be broken there. The looser the operator
+// before the space, the less.
+int cost_of_break(char before, char after) {
+  if (before == ')' || before == '"')
+    return std::isalpha(after) != 0 || after == '"' || after == ':' ? 0 : -1;
+  int cost = 0;
+  for (const std::string_view operators : {",;", "?:=", "|&", "+-^<>", "*/%"}) {
+    ++cost;
+    if (operators.find(before) != kNone) return cost;
+  }
+  return -1;
+}
+
+// The space at which to break `text`: outside quotes, and in as few brackets as leaves the line half full.
+size_t best_break(std::string_view text, size_t room) {
+  size_t best = kNone;
+  int least = 0;
+  int depth = 0;
+  bool quoted = false;
+  for (size_t i = 1; i + 1 < text.size() && (i <= room || best == kNone); ++i) {
+    const char before = text[i - 1];
+    quoted ^= before == '"';
+    if (quoted) continue;
+    depth += (before == '(' || before == '[') - (before == ')' || before == ']');
+    const int own = text[i] == ' ' ? cost_of_break(before, text[i + 1]) : -1;
+    const int cost = i < room / 2 ? 1000 : 8 * depth + own;
+    if (own < 0 || (best != kNone && cost > least)) continue;
+    best = i;
+    least = cost;
+  }
+  return best;
+}
+
+}  // namespace
+
+void CudaSource::append(size_t indent, std::string_view text) {
+  text_.append(indent, ' ').append(text).push_back('\n');
+}
+
+void CudaSource::line(std::string_view text) {
+  size_t indent = indent_;
+  while (indent + text.size() > kColumns) {
+    const size_t space = best_break(text, kColumns - indent);
+    if (space == kNone) break;
+    append(indent, text.substr(0, space));
+    text.remove_prefix(space + 1);
+    indent = indent_ + 4;
+  }
+  append(indent, text);
+}
+
+void CudaSource::comment(std::string_view text) {
+  const std::string plain = comment_text(std::string(text));
+  const size_t room = kColumns - indent_ - 3;
+  for (text = plain; !text.empty();) {
+    const size_t length = text.size() <= room ? text.size() : std::min(text.rfind(' ', room), text.size());
+    append(indent_, "// " + std::string(text.substr(0, length)));
+    text.remove_prefix(std::min(length + 1, text.size()));
+  }
+}
+
+void CudaSource::blank_line() {
+  if (!text_.empty() && !text_.ends_with("{\n") && !text_.ends_with("\n\n")) text_ += '\n';
+}
+
+void CudaSource::paragraph(std::string_view lines) {
+  blank_line();
+  text_ += lines;
+}
+
+void CudaSource::open(std::string_view head) {
+  joinable_ = head.starts_with("if ") || head.starts_with("for ") ? text_.size() : kNone;
+  line(head.empty() ? "{" : std::string(head) + " {");
+  indent_ += 2;
+}
+
+void CudaSource::open_else() {
+  append(indent_ - 2, "} else {");
+  joinable_ = kNone;
+}
+
+void CudaSource::close() {
+  indent_ -= 2;
+  const size_t start = std::exchange(joinable_, kNone);
+  const std::string_view block = start == kNone ? "" : std::string_view(text_).substr(start);
+  if (std::ranges::count(block, '\n') == 2 && block.ends_with(";\n") &&
+      block.size() <= kColumns + indent_ + 5) {
+    text_.erase(text_.find("{\n", start), indent_ + 4);
+  } else {
+    append(indent_, "}");
+  }
+}
+
+const char* cuda_type(ir::Type type) {
+  constexpr const char* kNames[] = {"bool", "int", "int64_t", "float", "uint32_t"};
+  return kNames[static_cast<int>(type)];
+}
+
+}  // namespace tw

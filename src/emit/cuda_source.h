@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "ir/expr.h"
+
+namespace tw {
+
+// C++ text, indented and broken into lines that a person can read.
+class CudaSource {
+ public:
+  void line(std::string_view text);
+  void comment(std::string_view text);
+  void blank_line();
+  void paragraph(std::string_view lines);  // As they are, after a blank line.
+
+  // "head {", and later "}". A block of one short statement goes on the head's line, with no braces.
+  void open(std::string_view head);
+  void open_else();
+  void close();
+
+  const std::string& text() const { return text_; }
+
+ private:
+  void append(size_t indent, std::string_view text);
+
+  std::string text_;
+  size_t indent_ = 0;
+  size_t joinable_ =
+      std::string::npos;  // Where the last `if` or `for` starts, unless a block has closed since.
+};
+
+const char* cuda_type(ir::Type type);
+
+}  // namespace tw
