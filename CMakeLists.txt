@@ -3,6 +3,7 @@ project(Tilewright VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILEWRIGHT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_PYTHON "Build the Python package" OFF)
+option(TILEWRIGHT_UNITY "Compile each folder as one file, which is quicker from scratch" OFF)
 option(TILEWRIGHT_FUZZ "Build the fuzzers, as the preset `fuzz` does" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -18,6 +19,9 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 
 include(cmake/Dependencies.cmake)
 include(cmake/Targets.cmake)
+
+set(CMAKE_UNITY_BUILD ${TILEWRIGHT_UNITY})
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_subdirectory(src)
 

@@ -1,4 +1,5 @@
 # The extension module. Outside a wheel build, the whole package is laid out in the build folder, for PYTHONPATH.
+set(CMAKE_UNITY_BUILD OFF)  # It would reach nanobind's own sources.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 if(NOT nanobind_ROOT)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT

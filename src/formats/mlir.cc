@@ -140,7 +140,8 @@ class Interpreter {
     if (op.results.size() != 1 || results[0].buffer >= 0 || op.result_type().empty()) return results;
     const Type type = parse_type(op.result_type());
     const Tensor& tensor = results[0].tensor;
-    if (type.kind != Type::Kind::kTensor) return results;
+    // The last type that `tensor.dim` writes is its operand's.
+    if (type.kind != Type::Kind::kTensor || tensor.element == "index") return results;
     unify(tensor.shape, type.shape);
     if (tensor.element != type.element && tensor.element != "i1")
       throw UserError("it gives {}, not {}", tensor.element, type.element);
