@@ -30,7 +30,7 @@ struct Checked {
   std::vector<Simulation> simulations;
 };
 
-Checked check(Device& device, const Plan& plan, std::span<const std::string> disabled_passes) {
+Checked run_checked(Device& device, const Plan& plan, std::span<const std::string> disabled_passes) {
   Checked checked;
   Progress progress("simulating blocks");
   SimulationObserver observer;
@@ -53,7 +53,7 @@ ExitStatus check_problem(const Options& options) {
   Device& device = device_to_check_on(options.machine);
   device.admit(problem);
   const Plan plan = plan_for(device, problem, {options.schedule, options.machine.sm_limit});
-  const auto [verdict, simulations] = check(device, plan, options.compile.disabled_passes);
+  const auto [verdict, simulations] = run_checked(device, plan, options.compile.disabled_passes);
 
   if (options.json) {
     print_json({{"ok", verdict.ok()},

@@ -7,14 +7,12 @@
 namespace tw {
 namespace {
 
-using Axis = Footprint::Axis;
-
 Footprint footprint(std::string name, int slot, const View& view, int64_t batch, int64_t rows, int64_t cols) {
   Footprint result{std::move(name), slot, view.type, view.alignment};
   result.axes = {{{batch, view.batch_stride}, {rows, view.row_stride}, {cols, view.col_stride}}};
   const bool empty = batch == 0 || rows == 0 || cols == 0;
   result.bytes = empty ? 0 : size_of(view.type);
-  for (Axis& axis : result.axes) {
+  for (Footprint::Axis& axis : result.axes) {
     axis.stride = empty || axis.extent == 1 ? 0 : axis.stride * size_of(view.type);
     result.lowest += std::min<int64_t>(0, (axis.extent - 1) * axis.stride);
     result.bytes += (axis.extent - 1) * std::abs(axis.stride);
@@ -24,7 +22,7 @@ Footprint footprint(std::string name, int slot, const View& view, int64_t batch,
 
 // Whether steps along the axes, which are sorted widest first and together span `reach`, can add up to
 // `distance`. A search that uses up its budget says yes.
-bool reaches(std::span<const Axis> axes, int64_t reach, int64_t distance, int& budget) {
+bool reaches(std::span<const Footprint::Axis> axes, int64_t reach, int64_t distance, int& budget) {
   if (axes.empty()) return distance == 0;
   const auto [extent, stride] = axes.front();
   const int64_t rest = reach - (extent - 1) * stride;
@@ -55,17 +53,17 @@ bool overlap(const Footprint& a, uint64_t a_address, const Footprint& b, uint64_
   const uint64_t a_begin = a_address + a.lowest, b_begin = b_address + b.lowest;
   if (a.bytes == 0 || b.bytes == 0 || a_begin >= b_begin + b.bytes || b_begin >= a_begin + a.bytes)
     return false;
-  std::array<Axis, 7> axes = {{{size_of(a.type) + size_of(b.type) - 1, 1}}};
+  std::array<Footprint::Axis, 7> axes = {{{size_of(a.type) + size_of(b.type) - 1, 1}}};
   auto end = axes.begin() + 1;
   for (const Footprint* each : {&a, &b}) {
-    for (const Axis& axis : each->axes) {
+    for (const Footprint::Axis& axis : each->axes) {
       if (axis.stride == 0) continue;
-      const auto same = std::ranges::find(axes.begin(), end, std::abs(axis.stride), &Axis::stride);
+      const auto same = std::ranges::find(axes.begin(), end, std::abs(axis.stride), &Footprint::Axis::stride);
       if (same == end) *end++ = {1, std::abs(axis.stride)};
       same->extent += axis.extent - 1;
     }
   }
-  std::ranges::sort(axes, std::greater(), &Axis::stride);
+  std::ranges::sort(axes, std::greater(), &Footprint::Axis::stride);
   int budget = 1 << 20;
   return reaches({axes.begin(), end}, a.bytes + b.bytes - 2, b_begin + b.bytes - 1 - a_begin, budget);
 }

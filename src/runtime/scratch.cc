@@ -9,8 +9,6 @@
 namespace tw {
 namespace {
 
-using Axis = Footprint::Axis;
-
 constexpr int64_t kMaxSets = 128;
 constexpr int64_t kGuardBytes = 4096;
 constexpr int64_t kUploadedPeriods = 256;  // So that the copies that follow are aligned.
@@ -49,28 +47,28 @@ void write_pattern(Device& device, Address begin, const Pattern& pattern) {
 }
 
 // The bytes that the axes span, or 0 if one of them steps into what the narrower ones span.
-int64_t nested_span(std::span<const Axis> widest_first, DType type) {
+int64_t nested_span(std::span<const Footprint::Axis> widest_first, DType type) {
   if (widest_first.empty()) return size_of(type);
   const int64_t inner = nested_span(widest_first.subspan(1), type);
   const auto [extent, stride] = widest_first.front();
   return inner == 0 || stride < inner ? 0 : (extent - 1) * stride + inner;
 }
 
-void poison_gaps(Device& device, Address begin, std::span<const Axis> widest_first, DType type) {
+void poison_gaps(Device& device, Address begin, std::span<const Footprint::Axis> widest_first, DType type) {
   const auto [extent, stride] = widest_first.front();
-  const std::span<const Axis> rest = widest_first.subspan(1);
+  const std::span<const Footprint::Axis> rest = widest_first.subspan(1);
   const int64_t inner = nested_span(rest, type);
   if (stride > inner) device.fill_rows(begin + inner, poison_of(type), stride - inner, extent - 1, stride);
   int64_t dense = size_of(type);
-  for (const Axis& axis : rest) dense *= axis.extent;
+  for (const Footprint::Axis& axis : rest) dense *= axis.extent;
   for (int64_t i = 0; inner > dense && i < extent; ++i) poison_gaps(device, begin + i * stride, rest, type);
 }
 
 void poison_gaps(Device& device, Address begin, const Footprint& footprint) {
-  std::vector<Axis> axes;
-  for (const Axis& axis : footprint.axes)
+  std::vector<Footprint::Axis> axes;
+  for (const Footprint::Axis& axis : footprint.axes)
     if (axis.stride != 0) axes.push_back({axis.extent, std::abs(axis.stride)});
-  std::ranges::sort(axes, std::greater(), &Axis::stride);
+  std::ranges::sort(axes, std::greater(), &Footprint::Axis::stride);
   if (!axes.empty() && nested_span(axes, footprint.type) > 0)
     poison_gaps(device, begin, axes, footprint.type);
 }

@@ -18,7 +18,7 @@ thread_local SimulationObserver* observer = nullptr;
 
 void* host(Address address) { return reinterpret_cast<void*>(address); }
 
-void encode_tensor_map(const TensorMapShape& shape, void* base, EncodedTensorMap& encoded) {
+void encode_for_simulator(const TensorMapShape& shape, void* base, EncodedTensorMap& encoded) {
   sim::TensorMap map{.type = static_cast<sim::TensorType>(data_type_of(shape)),
                      .rank = 3,
                      .base = base,
@@ -100,7 +100,7 @@ class SimulatedDevice final : public Device {
       launch.cluster = step.cluster;
       launch.dynamic_shared_bytes = step.shared_bytes;
       launch.parameters =
-          kernel.program.pack_parameters(PackedParameters(step, arguments, encode_tensor_map).pointers());
+          kernel.program.pack_parameters(PackedParameters(step, arguments, encode_for_simulator).pointers());
       sim::Result result = kernel.program.run(launch);
       if (observer && observer->finished) observer->finished(kernel.name, result);
       if (!result.hazards.empty()) throw HazardError(kernel.name, std::move(result.hazards));

@@ -15,7 +15,7 @@ namespace {
 using enum DType;
 
 MlirProblem read_file(const std::string& path) { return read_mlir(FileBytes(path).view(), path); }
-std::string seed(std::string_view name) {
+std::string mlir_seed(std::string_view name) {
   return fmt::format("{}/fuzz/seeds/mlir/{}.mlir", TW_SOURCE_DIR, name);
 }
 
@@ -116,14 +116,14 @@ TEST_F(MlirSamples, KeepTheirEpiloguesAndPrecision) {
 }
 
 TEST(Mlir, ReadsTwoProductsThatShareAThroughACall) {
-  const MlirProblem found = read_file(seed("gated"));
+  const MlirProblem found = read_file(mlir_seed("gated"));
   EXPECT_EQ(to_string(found.problem), "4095x6x8 bf16 nt epilogue='acc * sigmoid(acc) * acc2'");
   EXPECT_EQ(found.problem.b.at(1), View::compact(kBF16, 8, 6));
   EXPECT_EQ(found.dynamic, (MlirProblem::Dynamic{.m = true}));
 }
 
 TEST(Mlir, ReadsADispatchWithItsOffsetsAndScalars) {
-  const auto [p, dynamic, notes] = read_file(seed("dispatch"));
+  const auto [p, dynamic, notes] = read_file(mlir_seed("dispatch"));
   EXPECT_EQ(to_string(p),
             "4095x6x8 f16 nt out=f32 epilogue='where(acc + bias > 0, acc + bias, (acc + bias) * alpha)'");
   EXPECT_EQ(p.a.alignment, 8);
@@ -265,7 +265,7 @@ TEST(Mlir, RefusesANearMissOfWhatItAccepts) {
        ":4: stablehlo.dot_general: the algorithm"},
   };
   for (const auto& [file, from, to, message] : cases) {
-    std::string text(FileBytes(seed(file)).view());
+    std::string text(FileBytes(mlir_seed(file)).view());
     text.replace(text.find(from), from.size(), to);
     EXPECT_REFUSED(read_mlir(text, "f.mlir"), message);
   }
