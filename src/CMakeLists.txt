@@ -23,6 +23,7 @@ tw_library(emit tw_plan)
 tw_library(ptx tw_support)
 
 # sim
+tw_library(sim tw_ptx)
 
 # formats
 tw_library(formats tw_problem nlohmann_json::nlohmann_json)

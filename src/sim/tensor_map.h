@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace tw::sim {
 
@@ -38,5 +39,16 @@ using EncodedTensorMap = std::array<std::byte, 128>;
 
 // The bytes to pass to a simulated kernel. Throws a UserError where the driver would refuse.
 EncodedTensorMap encode_tensor_map(const TensorMap& map);
+
+// Nothing, unless `encode_tensor_map` made these bytes.
+std::optional<TensorMap> decode_tensor_map(const EncodedTensorMap& encoded);
+
+uint32_t element_bytes(TensorType type);
+
+// Where a swizzle of this width puts the byte at a shared address: its 16-byte chunk is XORed with its
+// 128-byte line.
+constexpr uint32_t swizzled(uint32_t address, uint32_t swizzle_bytes) {
+  return swizzle_bytes == 0 ? address : address ^ (address >> 3 & (swizzle_bytes - 16));
+}
 
 }  // namespace tw::sim

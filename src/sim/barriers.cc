@@ -1,0 +1,151 @@
+// The barriers of warps, blocks, clusters and grids, and fences.
+
+#include "sim/barriers.h"
+
+#include "sim/decoder.h"
+
+namespace tw::sim {
+namespace {
+
+std::shared_ptr<Rendezvous> arrive(Warp& warp, Mask lanes, std::shared_ptr<Rendezvous>& current,
+                                   int expected) {
+  if (!current) current = std::make_shared<Rendezvous>(Rendezvous{.expected = expected});
+  std::shared_ptr<Rendezvous> joined = current;
+  if (joined->expected != expected)
+    warp.report(HazardKind::kIllegalUse, first_lane(lanes), 0,
+                "warps come to one barrier with different thread counts");
+  warp.order.release(lanes, joined->knowledge);
+  ++joined->warps;
+  ++warp.cluster->events;
+  complete_barriers(*warp.cluster, *warp.block);
+  return joined;
+}
+
+Action sync_warp(Decoder& d) {
+  d.together(d.in());
+  d.op.flow = Op::Flow::kMeeting;
+  return [](Warp& warp, Mask lanes) {
+    const auto all = std::make_shared<Knowledge>();
+    warp.order.release(lanes, *all);
+    warp.order.adopt(lanes, all);
+  };
+}
+
+Action sync_block(Decoder& d) {
+  enum Mode : uint8_t { kSync, kArrive, kReduce };
+  d.take("cta");
+  const int mode = d.choose({"sync", "arrive", "red"});
+  const int reduction = mode == kReduce ? d.choose({"popc", "and", "or"}) : 0;
+  if (mode == kReduce) d.choose({"u32", "pred"});
+  const Row result = mode == kReduce ? d.out() : kNoRow;
+  const Row id = d.in();
+  const Row count = d.operands_left() > (mode == kReduce ? 1 : 0) ? d.in() : kNoRow;
+  const std::pair<Row, bool> vote = mode == kReduce ? d.in_predicate() : std::pair(id, false);
+  d.op.flow = d.take("aligned") || d.opcode() == "bar" ? Op::Flow::kTogether : Op::Flow::kMeeting;
+  if (mode != kArrive) {
+    d.op.until = [=](Warp& warp, Mask lanes) {
+      const std::shared_ptr<Rendezvous>& met = warp.block_barrier;
+      if (!met || !met->complete) return false;
+      warp.order.adopt(lanes, {met, &met->knowledge});
+      const int outcomes[] = {met->votes, met->votes == met->threads, met->votes != 0};
+      for (const int lane : Lanes(result == kNoRow ? 0 : lanes)) warp[result][lane] = outcomes[reduction];
+      return true;
+    };
+  }
+  return [=](Warp& warp, Mask lanes) {
+    const int first = first_lane(lanes);
+    const uint32_t index = warp.u32(id, first);
+    const uint32_t threads = count == kNoRow ? 0 : warp.u32(count, first);
+    if (index >= warp.block->barriers.size() || threads % kWarpSize != 0) {
+      warp.cluster->stopped = true;
+      return warp.report(HazardKind::kIllegalUse, first, 0,
+                         "barrier {} for {} threads: barriers go up to 15, and count whole warps", index,
+                         threads);
+    }
+    warp.block_barrier =
+        arrive(warp, lanes, warp.block->barriers[index], static_cast<int>(threads / kWarpSize));
+    warp.block_barrier->threads += std::popcount(lanes);
+    for (const int lane : Lanes(lanes))
+      warp.block_barrier->votes += (warp[vote.first][lane] & 1) != vote.second;
+  };
+}
+
+Action arrive_in_cluster(Decoder& d) {
+  d.ignore({"release", "relaxed", "aligned"});
+  d.op.flow = Op::Flow::kMeeting;
+  return [](Warp& warp, Mask lanes) {
+    if (warp.cluster_barrier)
+      return warp.report(HazardKind::kIllegalUse, first_lane(lanes), 0,
+                         "a second arrival at the cluster's barrier, with no barrier.cluster.wait between");
+    warp.cluster_barrier = arrive(warp, lanes, warp.cluster->barrier, 0);
+  };
+}
+
+Action wait_in_cluster(Decoder& d) {
+  d.ignore({"acquire", "aligned"});
+  d.op.flow = Op::Flow::kMeeting;
+  d.op.until = [](Warp& warp, Mask lanes) {
+    if (!warp.cluster_barrier || !warp.cluster_barrier->complete) return false;
+    warp.order.acquire(lanes, warp.cluster_barrier->knowledge);
+    Mask still_waiting = 0;
+    for (const Strand& strand : warp.strands)
+      still_waiting |= strand.state == Strand::State::kWaiting ? strand.lanes : 0;
+    if ((still_waiting & ~lanes) == 0) warp.cluster_barrier = nullptr;
+    return true;
+  };
+  return no_effect;
+}
+
+Action wait_for_prior_grid(Decoder& /*d*/) {
+  return [](Warp& warp, Mask lanes) { warp.order.learn(lanes, {warp.cluster->prior_grid, 1}); };
+}
+
+Action launch_next_grid(Decoder& /*d*/) { return no_effect; }
+
+Action fence_proxy(Decoder& d) {
+  if (d.space() == Space::kGlobal) return no_effect;
+  return [](Warp& warp, Mask lanes) { warp.order.fence_proxy(lanes); };
+}
+
+// These order a thread's accesses round flags in memory. In shared memory, such a flag is reported as a race.
+Action fence(Decoder& d) {
+  d.ignore({"sc", "acq_rel"});
+  d.choose({"cta", "cluster", "gpu", "gl", "sys"});
+  return no_effect;
+}
+
+constexpr Form kForms[] = {{"bar.warp.sync", sync_warp},
+                           {"bar", sync_block},
+                           {"barrier", sync_block},
+                           {"barrier.cluster.arrive", arrive_in_cluster},
+                           {"barrier.cluster.wait", wait_in_cluster},
+                           {"griddepcontrol.wait", wait_for_prior_grid},
+                           {"griddepcontrol.launch_dependents", launch_next_grid},
+                           {"fence.proxy.async", fence_proxy},
+                           {"fence", fence},
+                           {"membar", fence}};
+
+void complete(std::shared_ptr<Rendezvous>& current) {
+  current->complete = true;
+  current = nullptr;
+}
+
+}  // namespace
+
+void complete_barriers(Cluster& cluster, Block& block) {
+  for (std::shared_ptr<Rendezvous>& barrier : block.barriers) {
+    if (barrier && barrier->warps >= (barrier->expected != 0 ? barrier->expected : block.live_warps))
+      complete(barrier);
+  }
+  if (!cluster.barrier) return;
+  for (const Block& each : cluster.blocks) {
+    for (const Warp& warp : each.warps) {
+      if (warp.live != 0 && warp.cluster_barrier != cluster.barrier) return;
+    }
+  }
+  complete(cluster.barrier);
+}
+
+Forms barrier_forms() { return kForms; }
+
+}  // namespace tw::sim

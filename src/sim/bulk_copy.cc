@@ -1,0 +1,267 @@
+// cp.async.bulk: the tensor memory accelerator's copies between global and shared memory.
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/mbarrier.h"
+#include "sim/tensor_map.h"
+
+namespace tw::sim {
+namespace {
+
+constexpr uint32_t kChunk = 16;  // The unit that a swizzle moves.
+
+// A box of a tensor, as rows that lie one after another in shared memory. A plain copy is a box of one row.
+struct Box {
+  TensorMap map;
+  std::array<int64_t, 5> origin{};
+  uint32_t shared_alignment = 128;
+
+  uint64_t row_bytes() const { return uint64_t{map.box[0]} * element_bytes(map.type); }
+
+  uint64_t bytes() const {
+    uint64_t bytes = row_bytes();
+    for (uint32_t i = 1; i < map.rank; ++i) bytes *= map.box[i];
+    return bytes;
+  }
+
+  // The part of a row that is inside the tensor: its bytes from `begin` to `end`, the first at `address`.
+  struct Span {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    uint64_t address = 0;
+  };
+
+  Span inside(uint32_t row) const {
+    const int64_t first = std::max<int64_t>(origin[0], 0);
+    const int64_t last = std::min(origin[0] + map.box[0], static_cast<int64_t>(map.dims[0]));
+    if (first >= last) return {};
+    const uint32_t size = element_bytes(map.type);
+    uint64_t address = reinterpret_cast<uint64_t>(map.base) + first * size;
+    for (uint32_t i = 1; i < map.rank; row /= map.box[i++]) {
+      const auto index = static_cast<uint64_t>(origin[i] + row % map.box[i]);
+      if (index >= map.dims[i]) return {};
+      address += index * map.strides[i - 1];
+    }
+    return {static_cast<uint32_t>(first - origin[0]) * size, static_cast<uint32_t>(last - origin[0]) * size,
+            address};
+  }
+
+  // Nothing if the swizzle moves the chunk past the end of shared memory.
+  std::optional<SharedPlace> chunk(Warp& warp, int lane, SharedPlace start, uint32_t at) const {
+    const uint32_t address = swizzled(kSharedStart + start.offset + at, map.swizzle_bytes);
+    return find_shared(warp, lane, {Space::kCluster, start.block->rank << kRankShift | address}, kChunk,
+                       kChunk);
+  }
+};
+
+// The operands that name the global side.
+struct Source {
+  Address address;  // Of the tensor map, or of the data.
+  Rows coordinates;
+  Row bytes = kNoRow;
+
+  std::optional<Box> box(Warp& warp, int lane) const {
+    return coordinates.empty() ? plain_box(warp, lane) : tensor_box(warp, lane);
+  }
+
+  std::optional<Box> plain_box(Warp& warp, int lane) const {
+    const uint32_t size = warp.u32(bytes, lane);
+    const uint64_t base = pointer_at(warp, lane, address).address;
+    if (size != 0 && size % kChunk == 0)
+      return Box{
+          .map = {.rank = 1, .base = reinterpret_cast<const void*>(base), .dims = {size}, .box = {size}},
+          .shared_alignment = kChunk};
+    warp.report(HazardKind::kMisaligned, lane, base,
+                "a bulk copy moves a positive multiple of 16 B, not {} B", size);
+    return std::nullopt;
+  }
+
+  std::optional<Box> tensor_box(Warp& warp, int lane) const {
+    const Pointer pointer = pointer_at(warp, lane, address);
+    EncodedTensorMap encoded;
+    const std::byte* data = reach(warp, lane, pointer, encoded.size(), 64, Use::kRead);
+    if (!data) return std::nullopt;
+    std::copy_n(data, encoded.size(), encoded.begin());
+    const std::optional<TensorMap> map = decode_tensor_map(encoded);
+    if (!map || map->rank != coordinates.size()) {
+      warp.report(HazardKind::kIllegalUse, lane, pointer.address, "this is not a tensor map of rank {}",
+                  coordinates.size());
+      return std::nullopt;
+    }
+    Box box{*map};
+    for (size_t i = 0; i < coordinates.size(); ++i)
+      box.origin[i] = static_cast<int32_t>(warp.u32(coordinates[i], lane));
+    if (box.origin[0] * element_bytes(map->type) % kChunk == 0) return box;
+    warp.report(HazardKind::kMisaligned, lane, reinterpret_cast<uint64_t>(map->base),
+                "a box must start at a multiple of 16 B along its rows, not at element {}", box.origin[0]);
+    return std::nullopt;
+  }
+};
+
+void round_to_tf32(std::span<std::byte> data) {
+  for (size_t at = 0; at < data.size(); at += 4) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, &data[at], 4);
+    bits = static_cast<uint32_t>(float_bits(as_f32(bits), kTf32));
+    std::memcpy(&data[at], &bits, 4);
+  }
+}
+
+std::vector<std::byte> read_box(Warp& warp, int lane, const Box& box) {
+  std::vector<std::byte> data(box.bytes());
+  for (uint32_t row = 0; row * box.row_bytes() < data.size(); ++row) {
+    const auto [begin, end, address] = box.inside(row);
+    if (begin == end) continue;
+    if (const std::byte* from = reach(warp, lane, {Space::kGlobal, address}, end - begin, kChunk, Use::kRead))
+      std::copy_n(from, end - begin, &data[row * box.row_bytes() + begin]);
+  }
+  if (box.map.type == TensorType::kTF32 || box.map.type == TensorType::kTF32Ftz) round_to_tf32(data);
+  return data;
+}
+
+void load_into(Warp& warp, int lane, const Box& box, Pointer target, Pointer signal) {
+  const std::optional<SharedPlace> start = find_shared(warp, lane, target, box.bytes(), box.shared_alignment);
+  Mbarrier* barrier = mbarrier_for_copy(warp, lane, signal);
+  if (!start || !barrier) return;
+  if (target.address >> kRankShift != signal.address >> kRankShift)
+    return warp.report(HazardKind::kIllegalUse, lane, start->offset,
+                       "a copy's mbarrier must be in the block that it writes to");
+  const std::vector<std::byte> data = read_box(warp, lane, box);
+  const Access access{end_of_phase(*barrier), warp.op->line, Via::kBulkLoad};
+  for (uint32_t at = 0; at < data.size(); at += kChunk) {
+    const std::optional<SharedPlace> place = box.chunk(warp, lane, *start, at);
+    if (!place) continue;
+    touch_shared(warp, lane, *place, kChunk, Use::kWrite, access);
+    std::copy_n(&data[at], kChunk, place->data());
+  }
+  visit(warp, lane, *start, access);
+  complete_bytes(warp, lane, *barrier, std::ssize(data));
+}
+
+void store_from(Warp& warp, int lane, const Box& box, Pointer source) {
+  const std::optional<SharedPlace> start = find_shared(warp, lane, source, box.bytes(), box.shared_alignment);
+  if (!start) return;
+  if (const int64_t lowest = std::ranges::min(box.origin); lowest < 0)
+    return warp.report(HazardKind::kIllegalUse, lane, start->offset,
+                       "a stored box cannot start at the negative coordinate {}", lowest);
+  if (!warp.bulk_agents[lane]) warp.bulk_agents[lane] = warp.cluster->agents++;
+  const Access access{{*warp.bulk_agents[lane], warp.order.now(lane).time}, warp.op->line, Via::kBulkStore};
+  for (uint32_t row = 0; row * box.row_bytes() < box.bytes(); ++row) {
+    const Box::Span span = box.inside(row);
+    std::byte* to = span.end == 0
+                        ? nullptr
+                        : reach(warp, lane, {Space::kGlobal, span.address}, span.end, kChunk, Use::kWrite);
+    for (uint32_t at = 0; to && at < span.end; at += kChunk) {
+      const std::optional<SharedPlace> place = box.chunk(warp, lane, *start, row * box.row_bytes() + at);
+      if (!place) continue;
+      const uint32_t bytes = std::min(kChunk, span.end - at);
+      touch_shared(warp, lane, *place, bytes, Use::kRead, access);
+      std::copy_n(place->data(), bytes, to + at);
+    }
+  }
+  visit(warp, lane, *start, access);
+}
+
+// 0 for a plain copy.
+size_t rank_of(Decoder& d) {
+  if (!d.take("tensor")) return 0;
+  d.take("tile");
+  return 1 + d.choose({"1d", "2d", "3d", "4d", "5d"});
+}
+
+Source source_of(Decoder& d, size_t rank) {
+  if (rank == 0) return {d.address(Space::kGlobal)};
+  auto [address, coordinates] = d.tensor_address(rank);
+  return {address, std::move(coordinates)};
+}
+
+Action load(Decoder& d, size_t rank, Space space) {
+  d.choose({"mbarrier::complete_tx::bytes"});
+  const Address target = d.address(space);
+  Source source = source_of(d, rank);
+  if (rank == 0) source.bytes = d.in();
+  const Address signal = d.address(space);
+  const Row blocks = d.take("multicast::cluster") ? d.in() : kNoRow;
+  return [=](Warp& warp, Mask lanes) {
+    for (const int lane : Lanes(lanes)) {
+      const std::optional<Box> box = source.box(warp, lane);
+      if (!box) continue;
+      const Pointer to = pointer_at(warp, lane, target);
+      const Pointer barrier = pointer_at(warp, lane, signal);
+      if (blocks == kNoRow) {
+        load_into(warp, lane, *box, to, barrier);
+        continue;
+      }
+      for (const uint64_t block : Lanes(warp.u32(blocks, lane) & 0xffff)) {
+        const auto in_block = [&](Pointer p) {
+          return Pointer{p.space, p.address % (1 << kRankShift) | block << kRankShift};
+        };
+        load_into(warp, lane, *box, in_block(to), in_block(barrier));
+      }
+    }
+  };
+}
+
+Action store(Decoder& d, size_t rank) {
+  d.choose({"bulk_group"});
+  Source target = source_of(d, rank);
+  const Address source = d.address(Space::kShared);
+  if (rank == 0) target.bytes = d.in();
+  return [=](Warp& warp, Mask lanes) {
+    for (const int lane : Lanes(lanes)) {
+      if (const std::optional<Box> box = target.box(warp, lane))
+        store_from(warp, lane, *box, pointer_at(warp, lane, source));
+    }
+  };
+}
+
+Action start(Decoder& d) {
+  const size_t rank = rank_of(d);
+  const Space to = d.space();
+  const Space from = d.space();
+  d.require((is_shared(to) && from == Space::kGlobal) || (to == Space::kGlobal && from == Space::kShared));
+  Action action = from == Space::kGlobal ? load(d, rank, to) : store(d, rank);
+  if (d.take("L2::cache_hint")) d.in();
+  return action;
+}
+
+Action prefetch(Decoder& d) {
+  const size_t rank = rank_of(d);
+  d.choose({"L2"});
+  d.choose({"global"});
+  Source source = source_of(d, rank);
+  if (rank == 0) source.bytes = d.in();
+  if (d.take("L2::cache_hint")) d.in();
+  return [=](Warp& warp, Mask lanes) {
+    for (const int lane : Lanes(lanes)) source.box(warp, lane);  // Only for its checks.
+  };
+}
+
+Action commit(Decoder& /*d*/) {
+  return [](Warp& warp, Mask lanes) {
+    const Time last = warp.order.tick();
+    for (const int lane : Lanes(lanes)) warp.bulk_groups[lane].commit(last);
+  };
+}
+
+Action wait(Decoder& d) {
+  d.take("read");  // Only shared memory is watched, so the two forms are alike.
+  return [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) {
+    for (const int lane : Lanes(lanes)) {
+      const Time complete = warp.bulk_groups[lane].wait(pending);
+      if (warp.bulk_agents[lane]) warp.order.learn(bit(lane), {*warp.bulk_agents[lane], complete});
+    }
+  };
+}
+
+constexpr Form kForms[] = {{"cp.async.bulk", start},
+                           {"cp.async.bulk.prefetch", prefetch},
+                           {"cp.async.bulk.commit_group", commit},
+                           {"cp.async.bulk.wait_group", wait}};
+
+}  // namespace
+
+Forms bulk_copy_forms() { return kForms; }
+
+}  // namespace tw::sim

@@ -1,0 +1,98 @@
+// cp.async: a thread's own asynchronous copies from global to shared memory.
+
+#include <algorithm>
+
+#include "sim/traffic.h"
+
+namespace tw::sim {
+namespace {
+
+struct Copy {
+  Address to;
+  Address from;
+  uint32_t bytes = 0;
+  Row amount =
+      kNoRow;  // How many of them to read, or a predicate that says to read none. The rest are zeros.
+  bool amount_is_predicate = false;
+
+  uint32_t bytes_to_read(const Warp& warp, int lane) const {
+    if (amount == kNoRow) return bytes;
+    if (amount_is_predicate) return warp.u32(amount, lane) & 1 ? 0 : bytes;
+    return warp.u32(amount, lane);
+  }
+
+  void operator()(Warp& warp, Mask lanes) const {
+    Traffic traffic;
+    for (const int lane : Lanes(lanes)) {
+      const Pointer target = pointer_at(warp, lane, to);
+      const std::optional<SharedPlace> place = find_shared(warp, lane, target, bytes, bytes);
+      if (!place) continue;
+      traffic.add(lane, target);
+      touch_shared(warp, lane, *place, bytes, Use::kWrite,
+                   {warp.order.copy_now(lane), warp.op->line, Via::kCopy});
+      std::fill_n(place->data(), bytes, std::byte{0});
+      const uint32_t wanted = bytes_to_read(warp, lane);
+      if (wanted > bytes) {
+        warp.report(HazardKind::kIllegalUse, lane, place->offset, "a copy of {} B cannot read {} B", bytes,
+                    wanted);
+      } else if (wanted > 0) {
+        const Pointer source = pointer_at(warp, lane, from);
+        traffic.add(lane, source);
+        if (const std::byte* data = reach(warp, lane, source, wanted, bytes, Use::kRead))
+          std::copy_n(data, wanted, place->data());
+      }
+    }
+    traffic.count(warp, bytes);
+  }
+};
+
+Action start(Decoder& d) {
+  const bool bypasses_l1 = d.choose({"ca", "cg"});
+  d.choose({"shared", "shared::cta"});
+  d.choose({"global"});
+  d.ignore({"L2::64B", "L2::128B", "L2::256B"});
+  const bool has_policy = d.take("L2::cache_hint");
+  Copy copy{d.address(Space::kShared), d.address(Space::kGlobal),
+            static_cast<uint32_t>(d.constant(bypasses_l1 ? 16 : 4, 16))};
+  d.require(std::has_single_bit(copy.bytes));
+  if (d.operands_left() > size_t{has_policy}) {
+    copy.amount_is_predicate = d.next_is_predicate();
+    copy.amount = d.in();
+  }
+  if (has_policy) d.in();
+  return copy;
+}
+
+void commit_group(Warp& warp, Mask lanes) {
+  const Time last = warp.order.tick();
+  for (const int lane : Lanes(lanes)) warp.copy_groups[lane].commit(last);
+}
+
+void wait_for_groups(Warp& warp, Mask lanes, size_t pending) {
+  for (const int lane : Lanes(lanes)) warp.order.finish_copies(lane, warp.copy_groups[lane].wait(pending));
+}
+
+Action commit(Decoder& /*d*/) { return commit_group; }
+
+Action wait(Decoder& d) {
+  return
+      [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) { wait_for_groups(warp, lanes, pending); };
+}
+
+Action wait_all(Decoder& /*d*/) {
+  return [](Warp& warp, Mask lanes) {
+    commit_group(warp, lanes);
+    wait_for_groups(warp, lanes, 0);
+  };
+}
+
+constexpr Form kForms[] = {{"cp.async", start},
+                           {"cp.async.commit_group", commit},
+                           {"cp.async.wait_group", wait},
+                           {"cp.async.wait_all", wait_all}};
+
+}  // namespace
+
+Forms copy_forms() { return kForms; }
+
+}  // namespace tw::sim

@@ -1,0 +1,102 @@
+#pragma once
+
+// Takes one instruction apart. Whatever modifier or operand is left untaken makes the instruction unknown.
+
+#include <initializer_list>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "sim/code.h"
+#include "sim/numbers.h"
+
+namespace tw::sim {
+
+class Symbols;
+
+using Rows = std::vector<Row>;
+using Words = std::initializer_list<std::string_view>;
+
+enum class Space : uint8_t { kGeneric, kGlobal, kShared, kCluster, kLocal, kParam };
+
+struct Address {
+  Space space = Space::kGeneric;
+  Row base = kNoRow;
+  uint64_t offset = 0;
+};
+
+class Decoder {
+ public:
+  Decoder(const ptx::Instruction& instruction, Symbols& symbols, Code& code, Op& op);
+
+  Code& code;
+  Op& op;
+
+  const std::string& opcode() const { return instruction_.opcode; }
+  [[noreturn]] void refuse(std::string_view why = {}) const;
+  void require(bool condition) const;
+  void finish() const;
+
+  // Modifiers. Each call takes the first that fits.
+  bool take(std::string_view word);
+  int take_one_of(Words words);  // Its index, or -1.
+  int choose(Words words);       // Its index.
+  void ignore(Words words);
+  Type type();
+  bool has_float_type() const;
+  Space space();
+  std::array<int, 3> shape();  // m16n8k8
+
+  // Operands, in order.
+  size_t operands_left() const { return instruction_.operands.size() - next_; }
+  const ptx::Operand& peek() const;
+  bool next_is_predicate() const;
+  Row in(Type type = kU32);
+  Row out();
+  Rows ins(size_t count, Type type = kU32);  // {a, b}; one alone needs no braces.
+  Rows outs(size_t count);
+  std::array<Row, 2> out_pair();        // a|b, or a alone.
+  std::pair<Row, bool> in_predicate();  // And whether it is negated.
+  int64_t constant(int64_t low, int64_t high);
+  int label();
+  Address address(Space space);
+  std::pair<Address, Rows> tensor_address(size_t rank);
+
+  // The instruction runs once the whole warp, or the lanes in the mask `members`, have come to it.
+  void together(Row members = kNoRow);
+
+ private:
+  const ptx::Operand& next();
+  std::span<const ptx::Operand> next_vector(size_t count);
+  Row read(const ptx::Operand& operand, Type type);
+  Row write(const ptx::Operand& operand);
+
+  const ptx::Instruction& instruction_;
+  Symbols& symbols_;
+  std::vector<std::string_view> modifiers_;
+  size_t next_ = 0;
+};
+
+// An instruction is known by the longest name that starts it: "cp.async" or "cp.async.bulk".
+struct Form {
+  std::string_view name;
+  Action (*decode)(Decoder&);
+};
+
+using Forms = std::span<const Form>;
+
+inline void no_effect(Warp& /*warp*/, Mask /*lanes*/) {}
+
+Forms integer_forms();
+Forms float_forms();
+Forms move_forms();
+Forms access_forms();
+Forms warp_forms();
+Forms barrier_forms();
+Forms mbarrier_forms();
+Forms copy_forms();
+Forms bulk_copy_forms();
+Forms mma_forms();
+Forms wgmma_forms();
+
+}  // namespace tw::sim

@@ -1,0 +1,177 @@
+// Integer, bit and predicate arithmetic. A register's bits above an instruction's type are ignored when it is
+// read.
+
+#include <algorithm>
+
+#include "sim/lanewise.h"
+
+namespace tw::sim {
+namespace {
+
+using U = uint64_t;
+__extension__ using Wide = __int128;
+
+Wide widen(U bits, Type t) {
+  return t.is_signed() ? Wide{static_cast<int64_t>(t.extend(bits))} : Wide{t.extend(bits)};
+}
+
+bool less(U a, U b, Type t) {
+  const U flip = U{t.is_signed()} << (t.bits - 1);
+  return ((a ^ flip) & t.mask()) < ((b ^ flip) & t.mask());
+}
+
+U high_product(U a, U b, Type t) {
+  __extension__ using Unsigned = unsigned __int128;
+  return static_cast<U>(static_cast<Unsigned>(widen(a, t)) * static_cast<Unsigned>(widen(b, t)) >> t.bits);
+}
+
+U low_bits(U count) { return count >= 64 ? ~U{0} : (U{1} << count) - 1; }
+
+template <auto kFunction>
+Action unary(Decoder& d) {
+  const Type t = d.type();
+  return compute(d, [t](U a) -> U { return kFunction(a, t); }, t);
+}
+
+template <auto kFunction>
+Action binary(Decoder& d) {
+  const Type t = d.type();
+  return compute(d, [t](U a, U b) -> U { return kFunction(a, b, t); }, t, t);
+}
+
+U sum(U a, U b, Type /*t*/) { return a + b; }
+U difference(U a, U b, Type /*t*/) { return a - b; }
+U product(U a, U b, Type t) { return t.extend(a) * t.extend(b); }
+U minimum(U a, U b, Type t) { return less(a, b, t) ? a : b; }
+U maximum(U a, U b, Type t) { return less(a, b, t) ? b : a; }
+// The ISA leaves the result of a division by zero open, and it does not trap.
+U quotient(U a, U b, Type t) { return t.extend(b) == 0 ? ~U{0} : static_cast<U>(widen(a, t) / widen(b, t)); }
+U remainder(U a, U b, Type t) { return t.extend(b) == 0 ? ~U{0} : static_cast<U>(widen(a, t) % widen(b, t)); }
+U negation(U a, Type /*t*/) { return -a; }
+U magnitude(U a, Type t) { return less(a, 0, t) ? -a : a; }
+U bits_and(U a, U b, Type /*t*/) { return a & b; }
+U bits_or(U a, U b, Type /*t*/) { return a | b; }
+U bits_xor(U a, U b, Type /*t*/) { return a ^ b; }
+U bits_not(U a, Type /*t*/) { return ~a; }
+U shift_left(U a, U b, Type /*t*/) { return static_cast<uint32_t>(b) >= 64 ? 0 : a << (b & 63); }
+U shift_right(U a, U b, Type t) { return static_cast<U>(widen(a, t) >> std::min<uint32_t>(b, 64)); }
+U ones(U a, Type t) { return std::popcount(a & t.mask()); }
+U leading_zeros(U a, Type t) { return t.bits - std::bit_width(a & t.mask()); }
+
+U reversed(U a, Type t) {
+  U result = 0;
+  for (int i = 0; i < t.bits; ++i) result = result << 1 | (a >> i & 1);
+  return result;
+}
+
+Action multiply(Decoder& d) {
+  return d.choose({"lo", "wide", "hi"}) == 2 ? binary<high_product>(d) : binary<product>(d);
+}
+
+Action multiply_add(Decoder& d) {
+  const bool high = d.choose({"lo", "wide", "hi"}) == 2;
+  const Type t = d.type();
+  return compute(
+      d, [=](U a, U b, U c) { return (high ? high_product(a, b, t) : product(a, b, t)) + c; }, t, t, t);
+}
+
+Action extract_field(Decoder& d) {
+  const Type t = d.type();
+  const auto extract = [t](U a, U b, U c) -> U {
+    const U length = c & 0xff;
+    if (length == 0) return 0;
+    const U field = shift_right(a, b & 0xff, t) & low_bits(length);
+    const bool negative = t.is_signed() && (field >> std::min<U>(length - 1, 63) & 1);
+    return negative ? field | ~low_bits(length) : field;
+  };
+  return compute(d, extract, t, kU32, kU32);
+}
+
+Action insert_field(Decoder& d) {
+  const Type t = d.type();
+  const auto insert = [t](U field, U word, U at, U length) {
+    const U mask = shift_left(low_bits(length & 0xff), at & 0xff, t);
+    return (word & ~mask) | (shift_left(field, at & 0xff, t) & mask);
+  };
+  return compute(d, insert, t, t, kU32, kU32);
+}
+
+Action funnel_shift(Decoder& d) {
+  const bool left = d.choose({"r", "l"});
+  const bool clamp = d.choose({"wrap", "clamp"});
+  d.choose({"b32"});
+  const auto shift = [=](U low, U high, U by) {
+    const U both = high << 32 | kU32.extend(low);
+    const U count = clamp ? std::min<uint32_t>(by, 32) : by & 31;
+    return left ? both << count >> 32 : both >> count;
+  };
+  return compute(d, shift, kU32, kU32, kU32);
+}
+
+Action permute_bytes(Decoder& d) {
+  d.choose({"b32"});
+  const auto permute = [](U a, U b, U selectors) {
+    const U both = b << 32 | kU32.extend(a);
+    U result = 0;
+    for (int i = 0; i < 4; ++i, selectors >>= 4) {
+      const U byte = both >> 8 * (selectors & 7) & 0xff;
+      result |= (selectors & 8 ? (byte >> 7) * 0xff : byte) << 8 * i;
+    }
+    return result;
+  };
+  return compute(d, permute, kU32, kU32, kU32);
+}
+
+Action truth_table(Decoder& d) {
+  d.choose({"b32"});
+  const auto look_up = [](U a, U b, U c, U table) {
+    U result = 0;
+    for (int i = 0; i < 8; ++i) {
+      if (table >> i & 1) result |= (i & 4 ? a : ~a) & (i & 2 ? b : ~b) & (i & 1 ? c : ~c);
+    }
+    return result;
+  };
+  return compute(d, look_up, kU32, kU32, kU32, kU32);
+}
+
+Action compare(Decoder& d) {
+  // Bits 0 to 2 say whether it holds for less, equal and greater.
+  constexpr int kOutcomes[] = {2, 5, 1, 3, 4, 6, 1, 3, 4, 6};
+  const int outcomes = kOutcomes[d.choose({"eq", "ne", "lt", "le", "gt", "ge", "lo", "ls", "hi", "hs"})];
+  const Type t = d.type();
+  return set_predicates(d, t, [=](U a, U b) { return outcomes >> (1 + less(b, a, t) - less(a, b, t)) & 1; });
+}
+
+constexpr Form kForms[] = {
+    {"add", binary<sum>},
+    {"sub", binary<difference>},
+    {"mul", multiply},
+    {"mad", multiply_add},
+    {"div", binary<quotient>},
+    {"rem", binary<remainder>},
+    {"min", binary<minimum>},
+    {"max", binary<maximum>},
+    {"neg", unary<negation>},
+    {"abs", unary<magnitude>},
+    {"and", binary<bits_and>},
+    {"or", binary<bits_or>},
+    {"xor", binary<bits_xor>},
+    {"not", unary<bits_not>},
+    {"shl", binary<shift_left>},
+    {"shr", binary<shift_right>},
+    {"shf", funnel_shift},
+    {"popc", unary<ones>},
+    {"clz", unary<leading_zeros>},
+    {"brev", unary<reversed>},
+    {"bfe", extract_field},
+    {"bfi", insert_field},
+    {"prmt", permute_bytes},
+    {"lop3", truth_table},
+    {"setp", compare},
+};
+
+}  // namespace
+
+Forms integer_forms() { return kForms; }
+
+}  // namespace tw::sim

@@ -1,0 +1,95 @@
+#include "sim/machine.h"
+
+#include <algorithm>
+
+#include "support/math.h"
+
+namespace tw::sim {
+namespace {
+
+constexpr uint64_t kUnsetRegister = 0x7fbd7fbd7fbd7fbd;  // A NaN in every float type, and no valid address.
+
+Dim3 unflatten(int64_t index, const Dim3& extents) {
+  return {static_cast<uint32_t>(index % extents[0]), static_cast<uint32_t>(index / extents[0] % extents[1]),
+          static_cast<uint32_t>(index / extents[0] / extents[1])};
+}
+
+void start_warp(Cluster& cluster, Block& block, int index, int threads) {
+  const Code& code = cluster.code;
+  Warp& warp = block.warps[index];
+  const bool first_use = warp.registers.empty();
+  const auto first_thread = static_cast<Agent>((block.rank * block.warps.size() + index) * kWarpSize);
+  warp = {.cluster = &cluster,
+          .block = &block,
+          .index = index,
+          .registers = std::move(warp.registers),
+          .local = std::vector<std::byte>(size_t{code.local_bytes} * kWarpSize, std::byte{0xff}),
+          .live = kAllLanes >> std::max(0, (index + 1) * kWarpSize - threads),
+          .order = WarpOrder(first_thread, cluster.threads + first_thread)};
+  warp.strands = {{.lanes = warp.live}};
+  if (code.has_wgmma) warp.wgmma.registers.resize(code.rows);
+  if (first_use) {
+    PerLane<uint64_t> unset;
+    unset.fill(kUnsetRegister);
+    warp.registers.assign(code.rows, unset);
+  }
+  for (const Preset& preset : code.presets) {
+    if (!preset.value && !first_use) continue;
+    for (int lane = 0; lane < kWarpSize; ++lane)
+      warp[preset.row][lane] = preset.offset + (preset.value ? preset.value(warp, lane) : 0);
+  }
+}
+
+}  // namespace
+
+Dim3 Warp::thread(int lane) const { return unflatten(index * kWarpSize + lane, cluster->launch.block); }
+
+void Warp::report_at(int line, HazardKind kind, int lane, uint64_t address, fmt::string_view message,
+                     fmt::format_args args) const {
+  for (const Hazard& hazard : cluster->hazards) {
+    if (hazard.line == line && hazard.kind == kind) return;
+  }
+  cluster->hazards.push_back({kind, line, block->id, thread(lane), address, fmt::vformat(message, args)});
+}
+
+void Cluster::start(int64_t first_block) {
+  const auto block_threads = static_cast<int>(launch.block[0] * launch.block[1] * launch.block[2]);
+  const int warps = ceil_div(block_threads, kWarpSize);
+  const uint32_t shared_bytes = code.static_shared_bytes + launch.dynamic_shared_bytes;
+  threads = size * warps * kWarpSize;
+  agents = 2 * threads;
+  prior_grid = agents++;
+  steps = 0;
+  barrier = nullptr;
+  counters.resize(code.ops.size());
+  blocks.resize(size);
+  for (uint32_t rank = 0; rank < size; ++rank) {
+    Block& block = blocks[rank];
+    block = {.id = unflatten(first_block + rank, launch.grid),
+             .rank = rank,
+             .warps = std::move(block.warps),
+             .live_warps = warps,
+             .shared = std::vector<std::byte>(shared_bytes, std::byte{0xff}),
+             .shadow = std::move(block.shadow),
+             .first_warpgroup = agents};
+    agents += ceil_div(warps, 4);
+    block.shadow.reset(shared_bytes, code.narrowest_shared_store);
+    block.warps.resize(warps);
+    for (int index = 0; index < warps; ++index) start_warp(*this, block, index, block_threads);
+  }
+}
+
+const Warp& Cluster::warp_of(Agent thread) const {
+  const size_t warps = blocks[0].warps.size();
+  return blocks[thread / kWarpSize / warps].warps[thread / kWarpSize % warps];
+}
+
+std::string Cluster::describe_thread(Agent thread) const {
+  const Warp& warp = warp_of(thread);
+  const auto [x, y, z] = warp.thread(static_cast<int>(thread % kWarpSize));
+  const std::string name = fmt::format("thread ({},{},{})", x, y, z);
+  const Dim3& id = warp.block->id;
+  return size == 1 ? name : fmt::format("{} of block ({},{},{})", name, id[0], id[1], id[2]);
+}
+
+}  // namespace tw::sim

@@ -1,0 +1,193 @@
+#include "sim/memory.h"
+
+#include <algorithm>
+
+namespace tw::sim {
+namespace {
+
+std::string_view verb(Use use) { return use == Use::kRead ? "read" : "write"; }
+
+bool is_aligned(const Warp& warp, int lane, uint64_t address, uint32_t alignment) {
+  if ((address & (alignment - 1)) == 0) return true;
+  warp.report(HazardKind::kMisaligned, lane, address, "{} needs an address that is a multiple of {}",
+              warp.op->name, alignment);
+  return false;
+}
+
+bool fits(uint64_t offset, uint64_t bytes, uint64_t size) { return offset <= size && bytes <= size - offset; }
+
+void report_outside_buffers(const Warp& warp, int lane, uint64_t address, uint64_t bytes, Use use) {
+  const Buffer* nearest = nullptr;
+  uint64_t least = 1 << 20;  // Anything further is not a near miss.
+  for (const Buffer& buffer : warp.cluster->launch.buffers) {
+    const auto start = reinterpret_cast<uint64_t>(buffer.data);
+    const uint64_t distance =
+        address < start ? start - address : address - std::min(address, start + buffer.bytes);
+    if (distance < least) {
+      least = distance;
+      nearest = &buffer;
+    }
+  }
+  if (!nearest)
+    return warp.report(HazardKind::kOutOfBounds, lane, address, "a {} of {} B is in no buffer", verb(use),
+                       bytes);
+  warp.report(HazardKind::kOutOfBounds, lane, address, "a {} of {} B at offset {} of '{}', which has {} B{}",
+              verb(use), bytes, static_cast<int64_t>(address - reinterpret_cast<uint64_t>(nearest->data)),
+              nearest->name, nearest->bytes,
+              use == Use::kWrite && !nearest->writable ? " and is read-only" : "");
+}
+
+std::byte* reach_global(Warp& warp, int lane, uint64_t address, uint64_t bytes, Use use) {
+  const Cluster& cluster = *warp.cluster;
+  if (cluster.launch.overlaps_prior_grid && !warp.order.follows(lane, {cluster.prior_grid, 1}))
+    warp.report(HazardKind::kMissingWait, lane, address,
+                "the kernel before this one may still be running; griddepcontrol.wait must come first");
+  for (const Buffer& buffer : cluster.launch.buffers) {
+    if (fits(address - reinterpret_cast<uint64_t>(buffer.data), bytes, buffer.bytes) &&
+        (use == Use::kRead || buffer.writable))
+      return reinterpret_cast<std::byte*>(address);
+  }
+  report_outside_buffers(warp, lane, address, bytes, use);
+  return nullptr;
+}
+
+std::byte* reach_private(Warp& warp, int lane, Pointer pointer, uint64_t bytes, Use use) {
+  const std::vector<std::byte>& parameters = warp.cluster->launch.parameters;
+  const bool local = pointer.space == Space::kLocal;
+  const size_t size = local ? warp.cluster->code.local_bytes : parameters.size();
+  if (fits(pointer.address, bytes, size) && (local || use == Use::kRead))
+    return (local ? warp.local.data() + lane * size : const_cast<std::byte*>(parameters.data())) +
+           pointer.address;
+  warp.report(HazardKind::kOutOfBounds, lane, pointer.address, "a {} of {} B in {} B of {}", verb(use), bytes,
+              size, local ? "local memory" : "read-only parameters");
+  return nullptr;
+}
+
+struct Wording {
+  std::string_view name;
+  std::string_view wait;
+};
+
+Wording wording_of(Via via) {
+  constexpr Wording kWordings[] = {{"access", "a barrier"},
+                                   {"cp.async", "cp.async.wait_group"},
+                                   {"bulk copy", "a wait on its mbarrier"},
+                                   {"bulk store", "cp.async.bulk.wait_group"},
+                                   {"wgmma", "wgmma.wait_group"}};
+  return kWordings[static_cast<int>(via)];
+}
+
+void report_conflict(const Warp& warp, int lane, Use use, const Conflict& conflict) {
+  const Cluster& cluster = *warp.cluster;
+  const Access& earlier = conflict.earlier;
+  if (conflict.kind == Conflict::Kind::kUnwritten)
+    return warp.report(HazardKind::kUnwrittenRead, lane, conflict.offset,
+                       "{} reads shared memory that nothing has written", warp.op->name);
+  if (conflict.kind == Conflict::Kind::kUnfencedWrite)
+    return warp.report(
+        HazardKind::kMissingFence, lane, conflict.offset,
+        "{} is in the async proxy, and no fence.proxy.async lies between it and the write at line {}",
+        warp.op->name, earlier.line);
+  const std::string_view other =
+      verb(conflict.kind == Conflict::Kind::kUnorderedRead ? Use::kRead : Use::kWrite);
+  if (!in_async_proxy(earlier.via)) {
+    // A cp.async that its own thread has waited for is like any other write of that thread's.
+    const Agent thread = earlier.epoch.agent % cluster.threads;
+    if (cluster.warp_of(thread).order.follows(static_cast<int>(thread % kWarpSize), earlier.epoch))
+      return warp.report(HazardKind::kRace, lane, conflict.offset,
+                         "no barrier orders this {} and the {} at line {} by {}", verb(use), other,
+                         earlier.line, cluster.describe_thread(thread));
+  }
+  const Wording wording = wording_of(earlier.via);
+  warp.report(HazardKind::kMissingWait, lane, conflict.offset,
+              "the {} at line {} may still {} here; {} must happen before this {}", wording.name,
+              earlier.line, other, wording.wait, verb(use));
+}
+
+// A thread knows that a block has started once it has heard from any of its threads.
+bool is_known_to_run(const Warp& warp, int lane, const Block& block) {
+  const auto threads = static_cast<Agent>(block.warps.size() * kWarpSize);
+  for (Agent thread = block.rank * threads; thread < (block.rank + 1) * threads; ++thread) {
+    if (warp.order.follows(lane, {thread, 1})) return true;
+  }
+  return false;
+}
+
+void report_late_visit(const Block& block, const Visit& visit) {
+  const Wording wording = wording_of(visit.access.via);
+  const bool own = visit.warp->block == &block;
+  const std::string_view wait = own ? wording.wait : "a wait for it, or a cluster barrier,";
+  visit.warp->report_at(
+      visit.access.line, own ? HazardKind::kMissingWait : HazardKind::kExitedBlock, visit.lane, visit.offset,
+      "block ({},{},{}) may exit before this {} is done with its shared memory; it needs {} first",
+      fmt::make_format_args(block.id[0], block.id[1], block.id[2], wording.name, wait));
+}
+
+}  // namespace
+
+Pointer pointer_at(const Warp& warp, int lane, const Address& address) {
+  const uint64_t value = warp.registers[address.base][lane] + address.offset;
+  if (address.space == Space::kGlobal) return {Space::kGlobal, value};
+  if (address.space != Space::kGeneric) return {address.space, static_cast<uint32_t>(value)};
+  for (const Space space : {Space::kCluster, Space::kLocal, Space::kParam}) {
+    if (value >> 32 == window_of(space) >> 32) return {space, static_cast<uint32_t>(value)};
+  }
+  return {Space::kGlobal, value};
+}
+
+std::optional<SharedPlace> find_shared(Warp& warp, int lane, Pointer pointer, uint64_t bytes,
+                                       uint32_t alignment) {
+  const uint64_t rank = pointer.address >> kRankShift;
+  const bool remote = rank != warp.block->rank;
+  const bool reachable = is_shared(pointer.space) &&
+                         (!remote || (pointer.space == Space::kCluster && rank < warp.cluster->size));
+  Block& block = reachable ? warp.cluster->blocks[rank] : *warp.block;
+  const uint64_t offset = pointer.address - (block.rank << kRankShift) - kSharedStart;
+  if (!reachable || !fits(offset, bytes, block.shared.size())) {
+    warp.report(HazardKind::kOutOfBounds, lane, offset,
+                "{} uses {} B at offset {} of shared memory, which has {} B", warp.op->name, bytes,
+                static_cast<int64_t>(offset), block.shared.size());
+    return std::nullopt;
+  }
+  if (!is_aligned(warp, lane, offset, alignment)) return std::nullopt;
+  if (remote && !is_known_to_run(warp, lane, block))
+    warp.report(HazardKind::kExitedBlock, lane, offset,
+                "block ({},{},{}) may not have started; a cluster barrier must come first", block.id[0],
+                block.id[1], block.id[2]);
+  return SharedPlace{&block, static_cast<uint32_t>(offset)};
+}
+
+void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use use, const Access& access) {
+  Shadow& shadow = place.block->shadow;
+  const std::optional<Conflict> conflict = use == Use::kRead
+                                               ? shadow.read(place.offset, bytes, access, warp.order, lane)
+                                               : shadow.write(place.offset, bytes, access, warp.order, lane);
+  if (conflict) report_conflict(warp, lane, use, *conflict);
+}
+
+void visit(Warp& warp, int lane, SharedPlace place, const Access& access) {
+  const Visit latest{access, &warp, lane, place.offset};
+  if (place.block->live_warps == 0) return report_late_visit(*place.block, latest);
+  place.block->visits[access.epoch.agent] = latest;
+}
+
+void check_visits_are_over(const Block& block) {
+  for (const auto& [agent, latest] : block.visits) {
+    if (!block.exited.done.covers(latest.access.epoch)) report_late_visit(block, latest);
+  }
+}
+
+std::byte* reach(Warp& warp, int lane, Pointer pointer, uint64_t bytes, uint32_t alignment, Use use) {
+  if (is_shared(pointer.space)) {
+    const std::optional<SharedPlace> place = find_shared(warp, lane, pointer, bytes, alignment);
+    if (!place) return nullptr;
+    touch_shared(warp, lane, *place, bytes, use, by_thread(warp, lane));
+    if (place->block != warp.block) visit(warp, lane, *place, by_thread(warp, lane));
+    return place->data();
+  }
+  if (!is_aligned(warp, lane, pointer.address, alignment)) return nullptr;
+  return pointer.space == Space::kGlobal ? reach_global(warp, lane, pointer.address, bytes, use)
+                                         : reach_private(warp, lane, pointer, bytes, use);
+}
+
+}  // namespace tw::sim

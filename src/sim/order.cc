@@ -1,0 +1,94 @@
+#include "sim/order.h"
+
+#include <algorithm>
+
+namespace tw::sim {
+
+void Clock::raise(Epoch epoch) {
+  if (covers(epoch)) return;
+  if (epoch.agent >= times_.size()) times_.resize((epoch.agent | (kWarpSize - 1)) + 1);
+  times_[epoch.agent] = epoch.time;
+}
+
+void Clock::join(const Clock& other) {
+  const size_t size = other.times_.size();
+  if (times_.size() < size) times_.resize(size);
+  for (size_t i = 0; i < size; ++i) times_[i] = std::max(times_[i], other.times_[i]);
+}
+
+WarpOrder::WarpOrder(Agent first_thread, Agent first_copier)
+    : first_thread_(first_thread), first_copier_(first_copier) {
+  known_.fill(std::make_shared<Knowledge>());
+}
+
+bool WarpOrder::follows_fence_after(int lane, Epoch epoch) const {
+  if (epoch.agent == first_thread_ + lane && epoch.time <= own_[lane].fenced) return true;
+  if (epoch.agent == first_copier_ + lane && epoch.time <= own_[lane].fenced_copies) return true;
+  return known_[lane]->fenced.covers(epoch);
+}
+
+Mask WarpOrder::sharing_with(int lane, Mask lanes) const {
+  Mask same = 0;
+  for (const int other : Lanes(lanes)) same |= known_[other] == known_[lane] ? bit(other) : 0;
+  return same;
+}
+
+Mask WarpOrder::representatives(Mask lanes) const {
+  Mask chosen = 0;
+  for (; lanes != 0; lanes &= ~sharing_with(first_lane(lanes), lanes)) chosen |= bit(first_lane(lanes));
+  return chosen;
+}
+
+template <typename Change>
+void WarpOrder::update(Mask lanes, Change change) {
+  for (const int lane : Lanes(representatives(lanes))) {
+    const auto changed = std::make_shared<Knowledge>(*known_[lane]);
+    change(*changed);
+    adopt(sharing_with(lane, lanes), changed);
+  }
+}
+
+void WarpOrder::release(Mask lanes, Knowledge& into) {
+  for (const int lane : Lanes(representatives(lanes))) into.join(*known_[lane]);
+  for (const int lane : Lanes(lanes)) {
+    into.done.raise(now(lane));
+    into.done.raise({first_copier_ + lane, own_[lane].copied});
+    into.fenced.raise({first_thread_ + lane, own_[lane].fenced});
+    into.fenced.raise({first_copier_ + lane, own_[lane].fenced_copies});
+  }
+  tick();
+}
+
+void WarpOrder::acquire(Mask lanes, const Knowledge& from) {
+  update(lanes, [&](Knowledge& known) { known.join(from); });
+}
+
+void WarpOrder::adopt(Mask lanes, const std::shared_ptr<const Knowledge>& all) {
+  for (const int lane : Lanes(lanes)) known_[lane] = all;
+}
+
+void WarpOrder::learn(Mask lanes, Epoch epoch) {
+  update(lanes, [&](Knowledge& known) { known.done.raise(epoch); });
+}
+
+void WarpOrder::finish_copies(int lane, Time up_to) { own_[lane].copied = up_to; }
+
+void WarpOrder::fence_proxy(Mask lanes) {
+  update(lanes, [](Knowledge& known) { known.fenced.join(known.done); });
+  for (const int lane : Lanes(lanes)) {
+    own_[lane].fenced = now_;
+    own_[lane].fenced_copies = own_[lane].copied;
+  }
+  tick();
+}
+
+Time Groups::wait(size_t pending) {
+  if (ends_.size() > pending) {
+    const auto kept = ends_.end() - static_cast<ptrdiff_t>(pending);
+    complete_ = kept[-1];
+    ends_.erase(ends_.begin(), kept);
+  }
+  return complete_;
+}
+
+}  // namespace tw::sim
