@@ -100,7 +100,7 @@ TEST_F(Cli, CompileRefusesBadInputAndLeavesTheOutputWhole) {
       {"8x8x8 --epilogue 'acc + x' --input x=row", {"x=row", "1xN"}},
       {"8x8x8 --epilogue 'acc + x' --input x=1xN --input x=Mx1", {"twice"}},
       {"4096x4096x4096 --dtype f16 --schedule wgmma,stages=30", {"stages"}},
-      {"4096x4096x4096 --dtype f16 --schedule wgmma --arch sm_80", {"sm_80"}},
+      {"4096x4096x4096 --dtype f16 --schedule wgmma --arch sm_80", {"sm_90", "mma-pipelined"}},
       {"8x8x8 --schedule naive,colour=red", {"colour"}},
   };
   for (const auto& [arguments, words] : refusals) expect_refusal("compile -o k.ptx " + arguments, words);
@@ -238,8 +238,8 @@ TEST_F(Cli, CheckRefusesABadLaunch) {
   expect_refusal("check k.ptx" + launch + " --arg out:y.npy", {"a type and a shape"});
   expect_refusal("check k.ptx --kernel forward" + launch, {"forward", "reverse"});
   expect_refusal("check k.ptx --dtype f16" + launch, {"--dtype", "leave it out"});
-  expect_refusal("check unknown.ptx" + launch, {"unknown.ptx:15", "frobnicate"});
-  expect_refusal("check cut.ptx" + launch, {"cut.ptx:8"});
+  expect_refusal("check unknown.ptx" + launch + " --arg f32:1", {"unknown.ptx:15", "frobnicate"});
+  expect_refusal("check cut.ptx" + launch, {"cut.ptx:9"});
 }
 
 TEST_F(Cli, InspectsAndDiffsKernels) {
@@ -317,11 +317,11 @@ TEST_F(Cli, BenchGoesOnPastAScheduleThatDoesNotFit) {
   const std::string bench = "bench --dry-run 512x512x512 --dtype f16 --arch sm_80 --schedule wgmma";
   Json timings = report(bench + " --schedule naive --candidates 2")["cases"][0]["schedules"];
   ASSERT_EQ(timings.size(), 4);
-  expect_words(timings[0]["failure"], {"sm_80"});
+  expect_words(timings[0]["failure"], {"sm_90"});
   EXPECT_EQ(timings[1]["failure"], nullptr);
   EXPECT_GT(timings[2]["predicted_us"], 0);
   EXPECT_LE(timings[2]["predicted_us"], timings[3]["predicted_us"]);
-  expect_refusal(bench, {"sm_80"});
+  expect_refusal(bench, {"sm_90"});
 }
 
 TEST_F(Cli, BenchAppendsOnlyToItsOwnKindOfFile) {

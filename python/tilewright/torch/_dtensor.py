@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -58,10 +58,8 @@ def _is_cut_along(tensor: Tensor, dim: int) -> bool:
 
 def matmul(x: Arguments) -> Tensor:
     """Where B is cut along K, ranks hold partial sums, so the epilogue follows an all-reduce in f32."""
-    result: Tensor
     if x.epilogue == "acc" or x.group_ends is not None or not _is_cut_along(x.b[0], -2):
-        result = OP(*x)
-        return result
+        return cast(Tensor, OP(*x))
     bare = x._replace(tensors=[], epilogue="acc", names=[], scalars=[], out_dtype=torch.float32)
     sums = []
     for b in x.b:
@@ -70,5 +68,5 @@ def matmul(x: Arguments) -> Tensor:
             part.redistribute(placements=[Replicate() if p.is_partial() else p for p in part.placements])
         )
     names = ["acc", "acc2"][: len(sums)] + x.names
-    result = torch.ops.tilewright._finish(x.epilogue, names, sums + x.tensors, x.scalars)
+    result: Tensor = torch.ops.tilewright._finish(x.epilogue, names, sums + x.tensors, x.scalars)
     return result.to(x.result_dtype())
