@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <map>
 
 #include "formats/mlir_dialects.h"
@@ -34,7 +35,7 @@ struct Scope {
 
 class Interpreter {
  public:
-  explicit Interpreter(const Module& module) : module_(module) {}
+  Interpreter(const Module& module, Leading leading) : module_(module), dataflow_(leading) {}
 
   MlirProblem run(const Function& entry) {
     located(entry.op, [&] {
@@ -120,6 +121,11 @@ class Interpreter {
       Values results = located(op, [&] {
         if (++steps_ > kMaxSteps) throw UserError("the function runs more than {} operations", kMaxSteps);
         if (ends && &op != &block.operations.back()) throw UserError("operations follow it");
+        if (op.dialect() != "linalg" && op.region()) {
+          throw UserError(
+              "only linalg's operations may have a body; give the IR before tiling, or one dispatch's "
+              "function");
+        }
         Values operands;
         for (const std::string_view name : op.operands()) operands.push_back(scope[name]);
         return ends ? operands : checked(op, execute(op, operands, scope));
@@ -159,7 +165,7 @@ class Interpreter {
     if (computes_sizes(op)) return Values(op.results.size(), {{"index"}});
     if (dialect == "linalg") return structured(op, operands, scope);
     if (name == "hal.interface.binding.subspan") return {binding(op, scope)};
-    if (name == "hal.interface.constant.load")
+    if (is_one_of(name, {"hal.interface.constant.load", "util.global.load", "ml_program.global_load_const"}))
       return {external(first_result(op), parse_type(op.result_type()))};
     if (name == "memref.dealloc") return {};
     if (!operands.empty()) {
@@ -189,8 +195,8 @@ class Interpreter {
     const std::string_view name = op.name;
     const Tensor& source = read(operands[0]);
     const auto result_type = [&] { return parse_type(op.result_type()); };
-    if (is_one_of(op.mnemonic(),
-                  {"optimization_barrier", "assume_alignment", "dispatch.tie_shape", "tensor.export"}) ||
+    if (is_one_of(op.mnemonic(), {"optimization_barrier", "assume_alignment", "compute_barrier.start",
+                                  "compute_barrier.end", "dispatch.tie_shape", "tensor.export"}) ||
         name == "tensor.cast") {
       return operands;
     }
@@ -288,14 +294,26 @@ class Interpreter {
   int depth_ = 0;
 };
 
+// The first reading that works. If none does, the refusal is that of the usual one.
+MlirProblem read_product(const Module& module) {
+  std::exception_ptr refusal;
+  for (const Leading leading : {Leading::kFold, Leading::kBatchOfA, Leading::kBatchOfB}) {
+    try {
+      return Interpreter(module, leading).run(module.entry());
+    } catch (const LineError&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  std::rethrow_exception(refusal);
+}
+
 }  // namespace
 }  // namespace tw::mlir
 
 tw::MlirProblem tw::read_mlir(std::string_view text, std::string_view file_name) {
   try {
     const std::vector<mlir::Item> items = mlir::read_items(text);
-    const mlir::Module module(items);
-    return mlir::Interpreter(module).run(module.entry());
+    return mlir::read_product(mlir::Module(items));
   } catch (const mlir::LineError& error) {
     throw UserError("{}:{}", file_name, error.what());
   }

@@ -19,8 +19,8 @@ struct MlirProblem {
     bool any() const { return m || n || k || batch; }
     bool operator==(const Dynamic&) const = default;
   } dynamic;
-  std::vector<std::string>
-      notes;  // What a caller of the kernel must know, such as that the operands were swapped.
+  // What a caller of the kernel must know, such as that the operands were swapped.
+  std::vector<std::string> notes;
 };
 
 // The product in an MLIR module, with all that follows it as the epilogue. Throws a UserError that starts

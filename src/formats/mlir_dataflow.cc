@@ -37,15 +37,17 @@ Loops select(const Tensor& operand, const Loops& loops, const auto& wanted) {
   return selected;
 }
 
-// One dimension for each group of loops.
-Tensor fold(const Tensor& operand, const Loops& loops, const std::array<Loops, 3>& groups) {
+// One dimension for each group of loops. The operand is broadcast along a loop that only `other` has.
+Tensor fold(const Tensor& operand, const Loops& loops, const Tensor& other, const Loops& other_loops,
+            const std::array<Loops, 3>& groups) {
   Shape ordered, folded;
   std::vector<int> axes(loops.size(), -1);
   for (const Loops& group : groups) {
     const size_t first = ordered.size();
     for (const int loop : group) {
-      axes[position(loops, loop)] = ordered.size();
-      ordered.push_back(operand.shape[position(loops, loop)]);
+      if (has(loops, loop)) axes[position(loops, loop)] = ordered.size();
+      ordered.push_back(has(loops, loop) ? operand.shape[position(loops, loop)]
+                                         : other.shape[position(other_loops, loop)]);
     }
     folded.push_back(volume({ordered.begin() + first, ordered.end()}));
   }
@@ -82,6 +84,7 @@ Tensor Dataflow::input(std::string_view name, const Type& type, std::optional<in
                      : *offset != 0          ? fmt::format("{} B", *offset)
                                              : fmt::format("{} elements", *type.offset)));
   }
+  if (type.element == "i1") note(fmt::format("{} holds truths; pass each as an i8 that is 0 or 1", name));
   sources_.push_back({std::string(name), type, offset});
   return {type.element, type.shape, {{"", static_cast<int>(sources_.size()) - 1, type.strides}}};
 }
@@ -112,11 +115,15 @@ Tensor Dataflow::contract(const Operation& op, const Tensor& lhs, const Tensor& 
   if (size_of(sum) == 1 || (sum == DType::kI32 && dtype_of(a.element) != DType::kI8 && a.element != "i32")) {
     throw UserError("{} operands cannot be summed as {}; use a wider result", a.element, c.element);
   }
-  const Loops batch = select(a, c.a, [&](int loop) { return has(c.b, loop) && has(c.out, loop); });
-  const Loops m = select(a, c.a, [&](int loop) { return !has(c.b, loop) && has(c.out, loop); });
+  Loops batch = select(a, c.a, [&](int loop) { return has(c.b, loop) && has(c.out, loop); });
+  Loops m = select(a, c.a, [&](int loop) { return !has(c.b, loop) && has(c.out, loop); });
   const Loops k = select(a, c.a, [&](int loop) { return has(c.b, loop) && !has(c.out, loop); });
-  const Loops n = select(b, c.b, [&](int loop) { return !has(c.a, loop) && has(c.out, loop); });
-  const Tensor folded_a = fold(a, c.a, {batch, m, k}), folded_b = fold(b, c.b, {batch, k, n});
+  Loops n = select(b, c.b, [&](int loop) { return !has(c.a, loop) && has(c.out, loop); });
+  if (Loops& own = leading_ == Leading::kBatchOfA ? m : n; leading_ != Leading::kFold && own.size() > 1) {
+    batch.insert(batch.end(), own.begin(), own.end() - 1);
+    own.erase(own.begin(), own.end() - 1);
+  }
+  const Tensor folded_a = fold(a, c.a, b, c.b, {batch, m, k}), folded_b = fold(b, c.b, a, c.a, {batch, k, n});
 
   const auto extents = [&](const Loops& loops) {
     Shape shape;
@@ -175,11 +182,11 @@ Tensor Dataflow::in_product_order(const Tensor& tensor, const Tensor& result) co
 
 View Dataflow::view_of(const Term& read, int64_t batch, int64_t rows, int64_t cols) const {
   const Source& source = sources_[read.source];
-  const DType type = dtype_of(source.type.element);
+  const DType type = source.type.element == "i1" ? DType::kI8 : dtype_of(source.type.element);
   const std::array extents = {batch, rows, cols};
   Strides strides = read.strides;
-  if (volume(source.type.shape)
-          .dynamic) {  // Compact, so its strides follow from the sizes that were settled on.
+  // A dynamic tensor is compact, so its strides follow from the sizes that were settled on.
+  if (volume(source.type.shape).dynamic) {
     const std::vector<int> order = memory_order(strides);
     Shape inner;
     for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
@@ -229,6 +236,7 @@ void Dataflow::add_epilogue(const Tensor& folded, int output, Problem& problem) 
 
 MlirProblem Dataflow::finish(const Tensor& result, const Tensor* destination) {
   const Product& first = shared_product(result);
+  dtype_of(result.element);  // Refuses truths, which only an input may hold.
   const auto size = [](Extent extent, int64_t nominal = kNominalExtent) {
     return extent.dynamic ? nominal : extent.size;
   };

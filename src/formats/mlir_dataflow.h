@@ -17,8 +17,14 @@ struct Contraction {
   Precision precision = Precision::kFma;
 };
 
+// Where one operand has several dimensions of its own, they fold into M or N if every tensor's strides allow
+// it. Otherwise all but the last are the batch, which shares the other operand.
+enum class Leading { kFold, kBatchOfA, kBatchOfB };
+
 class Dataflow {
  public:
+  explicit Dataflow(Leading leading) : leading_(leading) {}
+
   // Memory, or a scalar, that the caller passes. `offset` is in bytes, and empty if it is dynamic.
   Tensor input(std::string_view name, const Type& type, std::optional<int64_t> offset = 0);
 
@@ -52,6 +58,7 @@ class Dataflow {
   View view_of(const Term& read, int64_t batch, int64_t rows, int64_t cols) const;
   void add_epilogue(const Tensor& folded, int output, Problem& problem) const;
 
+  Leading leading_;
   std::vector<Source> sources_;
   std::vector<Product> products_;
   std::vector<std::string> notes_;

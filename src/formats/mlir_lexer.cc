@@ -51,8 +51,10 @@ class Lexer {
       } else if (rest_.starts_with("{-#")) {
         throw LineError(line_, "'{-#' is not closed; is the file cut short?");
       } else if (rest_[0] < ' ' || rest_[0] > '~') {
-        throw LineError(line_, fmt::format("unexpected byte {:#04x}; give MLIR as UTF-8 text, not bytecode",
-                                           static_cast<uint8_t>(rest_[0])));
+        throw LineError(line_,
+                        fmt::format("unexpected byte {:#04x}; give text, not bytecode, and plain ASCII "
+                                    "outside strings and comments",
+                                    static_cast<uint8_t>(rest_[0])));
       } else {
         return rest_[0];
       }

@@ -35,8 +35,9 @@ void Module::collect(Items items) {
       } else if (is_one_of(op.mnemonic(),
                            {"module", "executable", "executable.variant", "executable.source"})) {
         if (op.region()) collect(op.region()->children);
-      } else if (!is_one_of(op.mnemonic(), {"executable.export", "executable.entry_point", "mesh"})) {
-        throw UserError("only functions and modules are supported outside a function");
+      } else if (!is_one_of(op.mnemonic(),
+                            {"executable.export", "executable.entry_point", "mesh", "global"})) {
+        throw UserError("only functions, modules and globals are supported outside a function");
       }
     });
   }

@@ -46,8 +46,7 @@ Precision precision_of(const Operation& op, const Tensor& a, const Tensor& b) {
   }
   throw UserError(
       "the algorithm of {} passes of {} by {} into {} is not supported; use the operands' own type, or for "
-      "f32, "
-      "1 or 3 passes of tf32",
+      "f32, 1 or 3 passes of tf32",
       passes, lhs, rhs, sum);
 }
 

@@ -147,6 +147,43 @@ TEST(Mlir, FoldsLeadingDimensionsAndReshapes) {
             "4x1x8 f32 nn");
 }
 
+TEST(Mlir, MakesABatchOfLeadingDimensionsThatDoNotFold) {
+  const Problem shared_a =
+      read_body(
+          "%p = stablehlo.dot_general %a, %x, contracting_dims = [1] x [1] : (!a, !x) -> tensor<4x3x6xf32>\n"
+          "%r = stablehlo.transpose %p, dims = [1, 0, 2] : (!p) -> tensor<3x4x6xf32>",
+          "%x: tensor<3x8x6xf32>")
+          .problem;
+  EXPECT_EQ(to_string(shared_a), "4x6x8 f32 nn batch=3");
+  EXPECT_EQ(std::tuple(shared_a.a, shared_a.b.at(0), shared_a.out),
+            std::tuple(View{kF32, 8, 1, 0}, View{kF32, 6, 1, 48}, View{kF32, 6, 1, 24}));
+
+  const Problem shared_b =
+      read_body(
+          "%p = stablehlo.dot_general %x, %b, contracting_dims = [2] x [0] : (!x, !b) -> tensor<3x5x6xf32>\n"
+          "%w = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> tensor<3x5x6xf32>\n"
+          "%r = stablehlo.multiply %p, %w",
+          "%x: tensor<3x5x8xf32>, %v: tensor<5xf32>")
+          .problem;
+  EXPECT_EQ(to_string(shared_b), "5x6x8 f32 nn batch=3 epilogue='acc * v'");
+  EXPECT_EQ(std::tuple(shared_b.b.at(0), shared_b.inputs.at(0).view),
+            std::tuple(View{kF32, 6, 1, 0}, View{kF32, 1, 0, 0}));
+}
+
+TEST(Mlir, TakesGlobalsAndMasksAsInputs) {
+  const std::string_view text = R"(!c = tensor<4x4xf32>
+    util.global private @w = dense<1.0> : !c
+    util.func @f(%a: !c, %keep: tensor<4x4xi1>) {
+      %w = util.global.load immutable @w : !c
+      %p = stablehlo.dot %a, %w : (!c, !c) -> !c
+      %r = arith.select %keep, %p, %a : tensor<4x4xi1>, !c
+      util.return %r : !c
+    })";
+  const Problem p = read_mlir(text, "f.mlir").problem;
+  EXPECT_EQ(to_string(p), "4x4x4 f32 nn epilogue='where(keep, acc, a)'");
+  EXPECT_EQ(p.inputs.at(0).view, View::compact(kI8, 4, 4));
+}
+
 TEST(Mlir, SwapsTheOperandsOfATransposedResult) {
   const Problem p = after_product(
       "%w = stablehlo.broadcast_in_dim %v, dims = [1] : (!v) -> !c\n%s = stablehlo.add %p, %w : !c\n"
@@ -194,6 +231,8 @@ TEST(Mlir, TranslatesElementwiseOperations) {
   EXPECT_EQ(
       epilogue("%r = linalg.elementwise kind=#linalg.elementwise_kind<exp> ins(%p : !c) outs(%c : !c) -> !c"),
       "exp(acc)");
+  EXPECT_EQ(epilogue("%e = math.expm1 %p : !c\n%r = stablehlo.log_plus_one %e : !c"),
+            "log(1 + (exp(acc) - 1))");
   EXPECT_EQ(epilogue("%r = linalg.map { arith.divf } ins(%p, %c : !c, !c) outs(%c : !c)"), "acc / c");
   EXPECT_EQ(epilogue("%r = linalg.map ins(%p : !c) outs(%c : !c) (%v: f32) { %0 = math.rsqrt %v : f32 "
                      "linalg.yield %0 : f32 }"),
@@ -228,7 +267,8 @@ TEST(Mlir, RefusesWithTheLineAndTheOperation) {
       {"%r = stablehlo.broadcast_in_dim %p, dims = [1, 2] : (!c) -> tensor<2x4x6xf32>",
        "4: return: the result [2x4x6] is not"},
       {"%r = call @elsewhere(%p) : (!c) -> !c", "3: call: @elsewhere has no body"},
-      {"scf.for %i = %x to %y step %z { }", "3: scf.for:"},
+      {"scf.for %i = %x to %y step %z { scf.yield %p }",
+       "3: scf.for: only linalg's operations may have a body"},
       {"cf.br ^next\n^next:", "3: cf.br: control flow"},
       {"%r = stablehlo.abs %p : !c\ncheck.expect_true(%c) : !c", "5: return: the function has 2 results"},
       {"%r = linalg.matmul {cast = #linalg.type_fn<cast_unsigned>} ins(%a, %b : !a, !b) outs(%c : !c)",
