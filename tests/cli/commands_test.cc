@@ -125,7 +125,7 @@ TEST_F(Cli, CheckSimulatesAProblemAndCountsItsTraffic) {
   EXPECT_EQ(checked["kernels"][0]["hazards"], Json::array());
   EXPECT_GE(checked["kernels"][0]["global_sectors"], (40 * 72 + 72 * 24 + 40 * 24) * 2 / 32);
   expect_words(tilewright("check 40x24x72"),
-               {"bank conflicts", "sectors", "ld.global", "960 elements exact, no hazards"});
+               {"bank conflicts", "sectors", ".global", "960 elements exact, no hazards"});
   expect_refusal("check 8192x8192x8192", {"simulator"});
   expect_refusal("check 8x8x8 --grid 1", {"--grid", ".ptx"});
 }

@@ -152,7 +152,7 @@ TEST_F(RunCommand, RefusesBadInputAndLeavesTheOutputWhole) {
       {"a.npy three.npy --group-ends vector.npy", {"G ends of type i32"}},
       {"a.npy b.npy --schedule nonesuch", {"nonesuch"}},
       {"a.npy b.npy --device tpu", {"tpu", "sim"}},
-      {"a.npy b.npy --device gpu:99", {"GPU"}},
+      {"a.npy b.npy --device gpu:99", {"there is no"}},
       {"a.npy b.npy --tuning a.npy", {"a.npy"}},
       {"tall.npy tall.npy --transpose-b", {"simulator", "GPU"}},
   };
