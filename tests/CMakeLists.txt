@@ -20,6 +20,22 @@ tw_test(ptx tw_ptx)
 tw_test(formats tw_formats)
 
 # runtime
+add_library(tw_cases STATIC cases/case.cc cases/random_cases.cc)
+target_include_directories(tw_cases PUBLIC .)
+target_link_libraries(tw_cases PUBLIC tw_api GTest::gtest)
+target_compile_options(tw_cases PRIVATE -O0)
+tw_test(runtime tw_cases)
+
+add_library(stand_in SHARED stand_in/devices.cc stand_in/kernels.cc)
+target_include_directories(stand_in PUBLIC .)
+target_link_libraries(stand_in PRIVATE tw_sim)
+target_compile_options(stand_in PRIVATE -O0)
+set_target_properties(stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stand_in)
+set(on_stand_in "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:stand_in>;TILEWRIGHT_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+
+tw_test(gpu tw_cases)
+add_test(NAME gpu_test_on_stand_in COMMAND gpu_test --gtest_filter=-Every/*:*SameBitsForEveryPreset:Huge.*)
+set_tests_properties(gpu_test_on_stand_in PROPERTIES ENVIRONMENT "${on_stand_in}")
 
 # api
 

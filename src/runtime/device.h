@@ -112,14 +112,19 @@ Device& device_holding(std::span<const Address> addresses, Stream stream, std::s
 class DeviceMemory {
  public:
   DeviceMemory() = default;
-  DeviceMemory(Device& device, int64_t bytes)
-      : memory_(reinterpret_cast<void*>(device.allocate(bytes)), Free{&device}) {}
+  // Borrowed memory is quicker to get, but the default stream must have reached this point before another uses it.
+  DeviceMemory(Device& device, int64_t bytes, bool borrowed = false)
+      : memory_(reinterpret_cast<void*>(borrowed ? device.borrow(bytes, nullptr) : device.allocate(bytes)), Free{&device, borrowed}) {}
   Address address() const { return reinterpret_cast<Address>(memory_.get()); }
 
  private:
   struct Free {
     Device* device;
-    void operator()(void* memory) const { device->free(reinterpret_cast<Address>(memory)); }
+    bool borrowed;
+    void operator()(void* memory) const {
+      const auto address = reinterpret_cast<Address>(memory);
+      borrowed ? device->give_back(address, nullptr) : device->free(address);
+    }
   };
   std::unique_ptr<void, Free> memory_;
 };

@@ -19,7 +19,7 @@ enum : int { kSmCount = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97 }; 
 enum : int { kStaticSharedBytes = 1, kMaxDynamicSharedBytes = 8 };               // CUfunction_attribute
 enum : int { kPointerOrdinal = 9 };                                              // CUpointer_attribute
 enum : int { kPoolReleaseThreshold = 4 };                                        // CUmemPool_attribute
-enum : int { kCaptureGlobal = 0, kCaptureRelaxed = 2 };                          // CUstreamCaptureMode
+enum : int { kCaptureThreadLocal = 1, kCaptureRelaxed = 2 };                      // CUstreamCaptureMode
 enum : int { kStreamNonBlocking = 1 };                                           // CUstream_flags
 enum : int { kErrorLog = 5, kErrorLogBytes = 6 };                                // CUjit_option
 enum : int { kInputPtx = 1 };                                                    // CUjitInputType

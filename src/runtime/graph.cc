@@ -8,7 +8,7 @@ namespace {
 OwnedHandle capture(Stream stream, const std::function<void()>& work) {
   const cu::Driver& api = cu::driver();
   cu::Handle graph = nullptr;
-  TW_CU(cuStreamBeginCapture, stream, cu::kCaptureGlobal);
+  TW_CU(cuStreamBeginCapture, stream, cu::kCaptureThreadLocal);
   try {
     work();
   } catch (...) {

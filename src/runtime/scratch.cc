@@ -12,6 +12,10 @@ namespace {
 constexpr int64_t kMaxSets = 128;
 constexpr int64_t kGuardBytes = 4096;
 constexpr int64_t kUploadedPeriods = 256;  // So that the copies that follow are aligned.
+constexpr int64_t kMostBorrowed = 16 << 20;
+
+// For a small problem, allocating would take longer than all the rest.
+DeviceMemory memory_of(Device& device, int64_t bytes) { return {device, bytes, bytes <= kMostBorrowed}; }
 
 // It reaches past the start of the row after the last.
 int64_t guard_bytes(const Footprint& footprint) {
@@ -94,7 +98,7 @@ Scratch::Scratch(Device& device, const Problem& problem, const ScratchOptions& o
 
 void Scratch::place(const Footprint& footprint, int copies) {
   const int64_t pitch = padded_bytes(footprint);
-  const Address base = operands_.emplace_back(device_, pitch * copies).address();
+  const Address base = operands_.emplace_back(memory_of(device_, pitch * copies)).address();
   // The address is no more aligned than the problem says.
   const Address address =
       round_up(base + guard_bytes(footprint) - footprint.lowest, 256) + footprint.alignment % 16;
@@ -113,7 +117,7 @@ void Scratch::reserve_workspace(int64_t bytes) {
   if (bytes <= workspace_bytes_) return;
   device_.synchronize();
   workspace_bytes_ = round_up(bytes, kWorkspaceAlignment);
-  workspace_ = DeviceMemory(device_, workspace_bytes_ + kGuardBytes);
+  workspace_ = memory_of(device_, workspace_bytes_ + kGuardBytes);
   device_.fill(workspace_.address(), 0xff, workspace_bytes_ + kGuardBytes);
 }
 

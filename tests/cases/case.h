@@ -1,0 +1,46 @@
+#pragma once
+
+// Products to check on made-up data, on the simulator or a GPU.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/dispatch.h"
+#include "runtime/scratch.h"
+
+namespace tw::test {
+
+struct Case {
+  Problem problem;
+  std::string schedule;  // Empty for the cost model's.
+  int sm_limit = 0;
+  std::vector<int32_t> group_ends;
+  std::string origin;  // How to run this case alone, if it was drawn at random.
+};
+
+// All that it takes to reproduce the case.
+std::string to_string(const Case& c, const Target& target);
+
+bool is_legal(const Case& c, const Target& target);
+
+// The operand's type and the precision, for each way to multiply.
+struct Arithmetic {
+  DType type;
+  Precision precision = Precision::kFma;
+};
+inline constexpr Arithmetic kArithmetics[] = {
+    {DType::kF16},  {DType::kBF16}, {DType::kF32}, {DType::kF32, Precision::kTf32}, {DType::kF32, Precision::kSplit},
+    {DType::kE4M3}, {DType::kE5M2}, {DType::kI8}};
+
+Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::string_view layout = "nt",
+                   int64_t batch = 1);
+
+// Runs the case between guard bands. A failure of any kind is in the verdict, followed by the case. Threads may
+// call this at once: they launch in turn, so that a kernel that faults or hangs is the one named.
+Verdict check(Device& device, const Case& c, Data data = Data::kExact, Coverage coverage = Coverage::kWhole);
+
+// Checks the cases on all cores, and fails the current test for the first few that are wrong.
+void expect_exact(Device& device, std::span<const Case> cases);
+
+}  // namespace tw::test

@@ -1,0 +1,233 @@
+#include "cases/random_cases.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <random>
+
+#include "runtime/parallel.h"
+#include "support/math.h"
+
+namespace tw::test {
+namespace {
+
+constexpr int kScheduleTries = 100;
+constexpr int kShapeTries = 8;
+
+// The standard's distributions differ between libraries; its engines do not.
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : engine_(seed) {}
+
+  int64_t below(int64_t limit) { return static_cast<int64_t>(engine_() % limit); }
+  bool percent(int chance) { return below(100) < chance; }
+  auto among(const auto& choices) { return std::data(choices)[below(std::ssize(choices))]; }
+  template <typename T>
+  T among(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+// How an operand lies in memory, whatever its size.
+struct Storage {
+  DType type = DType::kF32;
+  bool transposed = false;
+  int inner_step = 1;  // In elements.
+  int outer_step = 1;  // In lines.
+  int padding = 0;     // After each line.
+  int batch_step = 1;  // In matrices.
+  int batch_padding = 0;
+  int alignment = 16;
+
+  View view(int64_t rows, int64_t cols) const {
+    if (transposed) std::swap(rows, cols);
+    const int64_t pitch = cols * std::max(1, std::abs(inner_step)) + padding;
+    const View view{type, pitch * outer_step, inner_step, (round_up(rows * pitch, 16) + batch_padding) * batch_step, alignment};
+    return transposed ? view.transposed() : view;
+  }
+};
+
+// Most are plain, or the fast loaders would seldom run.
+Storage draw_storage(Dice& dice, DType type, bool is_output) {
+  Storage storage{type, dice.percent(is_output ? 20 : 50)};
+  const int zero = is_output ? 1 : 0;
+  if (dice.percent(30)) storage.padding = dice.among({16, 16, 48, 8, 4, 2, 1});
+  if (dice.percent(7)) storage.inner_step = dice.among({2, 3, -1, zero});
+  if (dice.percent(7)) storage.outer_step = dice.among({-1, zero});
+  if (dice.percent(25)) storage.batch_step = dice.among({-1, zero, zero});
+  if (dice.percent(20)) storage.batch_padding = dice.among({16, 4, 1});
+  if (dice.percent(12)) storage.alignment = std::max(size_of(type), dice.among({1, 2, 4, 8}));
+  return storage;
+}
+
+// An input's first letter says what it is: a scalar, a row, a column or a full tensor.
+constexpr std::string_view kEpilogues[] = {
+    "acc + row",
+    "acc * column",
+    "acc + full",
+    "scale * acc + scale2 * full",
+    "relu(acc + row) - full",
+    "acc * row * column + full * full2",
+    "where(acc > row, acc, column)",
+    "clamp(acc, -20, 100) + max(full, scale)",
+    "abs(acc) / 4 - min(row, column)",
+    "gelu_tanh(acc / 16 + row) + full",
+    "gelu(acc / 16) + tanh(column) * sigmoid(row)",
+    "acc - 2 * acc2",
+    "relu(acc + row) + acc2 * scale",
+    "silu(acc / 16) * acc2",
+};
+
+// Each key of a schedule with values worth trying. Many mixes are illegal, and are drawn again.
+struct Key {
+  std::string_view name;
+  int percent;
+  std::vector<std::string_view> values;
+};
+
+const Key kKeys[] = {
+    {"multiply", 4, {"fma", "mma"}},
+    {"warps", 15, {"1x1", "1x2", "2x1", "2x2", "1x4", "4x1", "2x4", "4x2", "8x1", "12x1"}},
+    {"lanes", 10, {"4", "8", "16", "32"}},
+    {"swap", 30, {"1"}},
+    {"loader", 12, {"direct", "copy", "async", "tma"}},
+    {"vector", 10, {"4", "8", "16"}},
+    {"transpose", 10, {"0", "1"}},
+    {"repack", 15, {"1"}},
+    {"cluster", 35, {"2x1", "1x2"}},
+    {"stages", 45, {"1", "2", "2", "3", "3", "4", "5", "7"}},
+    {"prefetch", 20, {"0", "1"}},
+    {"pingpong", 30, {"1"}},
+    {"lookahead", 15, {"0", "1", "8"}},
+    {"store", 35, {"direct", "staged", "tma"}},
+    {"defer", 25, {"1"}},
+    {"blocks", 15, {"1", "2"}},
+    {"persistent", 40, {"0", "1"}},
+    {"band", 35, {"1", "2", "3", "8"}},
+    {"split", 35, {"2", "2", "3", "4", "8", "13"}},
+    {"reduce", 35, {"cluster"}},
+};
+
+std::string draw_schedule(Dice& dice, std::string_view preset) {
+  std::string text(preset);
+  if (dice.percent(80)) {
+    text += fmt::format(",tile={}", dice.among({16, 32, 64, 64, 64, 128, 128, 128, 192, 256}));
+    text += fmt::format("x{}", dice.among({8, 16, 24, 32, 48, 64, 64, 80, 96, 112, 128, 128, 176, 192, 208, 256}));
+    if (dice.percent(25)) text += fmt::format("x{}", dice.among({8, 16, 32, 64, 128}));
+  }
+  for (const Key& key : kKeys) {
+    if (dice.percent(key.percent)) text += fmt::format(",{}={}", key.name, dice.among(key.values));
+  }
+  return text;
+}
+
+class Family {
+ public:
+  Family(int number, const Target& target, int64_t largest)
+      : dice_(uint64_t{1000} * number + target.sm), number_(number), target_(target), largest_(largest) {
+    draw_operands();
+    for (int& alignment : size_alignments_) alignment = dice_.among({16, 16, 16, 16, 8, 4, 2, 1, 1});
+    grouped_ = dice_.percent(10);
+    batched_ = !grouped_ && dice_.percent(20);
+    pattern_.problem.batch_invariant = dice_.percent(5);
+    if (dice_.percent(25)) pattern_.sm_limit = dice_.among({1, 2, 3, 4, 7});
+    if (dice_.percent(85)) draw_legal_schedule();
+  }
+
+  Case member(int index) {
+    Case c = draw_shape();
+    for (int i = 0; i < kShapeTries && !is_legal(c, target_); ++i) c = draw_shape();
+    c.problem.is_static = index == 0 && dice_.percent(15);
+    if (!is_legal(c, target_)) c.schedule = "";
+    c.origin = fmt::format("member {} of TILEWRIGHT_TEST_FAMILY={}", index, number_);
+    return c;
+  }
+
+ private:
+  void draw_operands() {
+    Problem& p = pattern_.problem;
+    const auto [type, precision] = dice_.percent(35) ? kArithmetics[dice_.below(2)] : dice_.among(kArithmetics);
+    const auto any_float = [&] { return dice_.among({DType::kF32, DType::kF16, DType::kBF16}); };
+    p.precision = precision;
+    if (dice_.percent(50)) p.epilogue = parse_epilogue(dice_.among(kEpilogues));
+    a_ = draw_storage(dice_, type, false);
+    b_ = draw_storage(dice_, is_fp8(type) ? dice_.among({DType::kE4M3, DType::kE5M2}) : type, false);
+    b2_ = dice_.percent(80) ? b_ : draw_storage(dice_, b_.type, false);
+    out_ = draw_storage(dice_, dice_.percent(65) ? default_out_type(type) : any_float(), true);
+    for (size_t i = 0; i < p.epilogue.inputs.size(); ++i) inputs_.push_back(draw_storage(dice_, any_float(), false));
+  }
+
+  void draw_legal_schedule() {
+    const Case plain = draw_shape();
+    for (int round = 0; round < 3; ++round) {
+      const std::string_view preset = dice_.percent(25) ? dice_.among(presets()).name
+                                                        : dice_.among({"wgmma", "wgmma", "wgmma", "wgmma", "mma-pipelined", "mma-pipelined", "fma"});
+      for (int i = 0; i < kScheduleTries; ++i) {
+        Case c = plain;
+        c.schedule = draw_schedule(dice_, preset);
+        if (!is_legal(c, target_)) continue;
+        pattern_.schedule = c.schedule;
+        return;
+      }
+    }
+  }
+
+  // A multiple of the alignment, and of no more if that is under 16, so that the kernel stays the same.
+  int64_t draw_size(int alignment) {
+    const int64_t count = dice_.below(largest_ / dice_.among({1, 1, 2, 6}) / alignment + 1);
+    return alignment * (alignment < 16 ? count | 1 : std::max<int64_t>(count, 1));
+  }
+
+  Case draw_shape() {
+    Case c = pattern_;
+    Problem& p = c.problem;
+    p.m = draw_size(size_alignments_[0]);
+    p.n = draw_size(size_alignments_[1]);
+    p.k = draw_size(size_alignments_[2]);
+    if (dice_.percent(2)) *dice_.among({&p.m, &p.n, &p.k}) = dice_.among({0, 1, 1});
+    if (batched_) p.batch = 2 + dice_.below(2);
+    if (grouped_) p.groups = 2 + dice_.below(5);
+    for (int64_t i = 0; i < p.groups; ++i)
+      c.group_ends.push_back(dice_.percent(20) ? p.m : dice_.percent(15) ? 0 : dice_.below(p.m + 1));
+    std::ranges::sort(c.group_ends);
+    p.a = a_.view(p.m, p.k);
+    p.b = {b_.view(p.k, p.n), b2_.view(p.k, p.n)};
+    p.b.resize(p.epilogue.accumulators());
+    p.out = out_.view(p.m, p.n);
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      const char kind = p.epilogue.inputs[i].front();
+      Storage storage = inputs_[i];
+      if (kind != 'f') storage.transposed = kind == 'c';
+      if (kind != 'f') storage.outer_step = 0;
+      p.inputs.push_back(kind == 's' ? Input{.is_scalar = true} : Input{.view = storage.view(p.m, p.n)});
+    }
+    return c;
+  }
+
+  Dice dice_;
+  int number_;
+  Target target_;
+  int64_t largest_;
+  Case pattern_;  // All but the sizes and the views.
+  Storage a_, b_, b2_, out_;
+  std::vector<Storage> inputs_;
+  std::array<int, 3> size_alignments_{};
+  bool grouped_ = false;
+  bool batched_ = false;
+};
+
+}  // namespace
+
+std::vector<Case> random_cases(const Target& target, const RandomOptions& options) {
+  const char* only = std::getenv("TILEWRIGHT_TEST_FAMILY");
+  const char* first = only ? only : std::getenv("TILEWRIGHT_TEST_FIRST");
+  const int families = only ? 1 : options.families;
+  std::vector<Case> cases(families * options.members);
+  parallel_for(families, [&](int i) {
+    Family family(i + (first ? std::stoi(first) : 0), target, options.largest);
+    for (int member = 0; member < options.members; ++member) cases[i * options.members + member] = family.member(member);
+  });
+  return cases;
+}
+
+}  // namespace tw::test

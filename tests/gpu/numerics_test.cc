@@ -1,0 +1,86 @@
+#include <cmath>
+
+#include "cases/array.h"
+#include "gpu/gpu_test.h"
+#include "tilewright/gemm.h"
+
+namespace tw::test {
+namespace {
+
+using enum tilewright::Type;
+using testing::Each;
+using testing::ElementsAre;
+using tilewright::matmul;
+
+using Numerics = GpuTest;
+
+Values waves(double speed) {
+  return [=](int64_t row, int64_t col) { return std::sin(speed * (row * 31 + col)); };
+}
+
+TEST_F(Numerics, ZeroAlphaAndZeroBetaHideNaN) {
+  const auto gemm = [](float alpha, const Array& a, float beta, const Array& c) {
+    EXPECT_EQ(tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, 4, 4, 4, &alpha, a.data, TILEWRIGHT_F32, 4, 0, a.data,
+                              TILEWRIGHT_F32, 4, 0, &beta, const_cast<void*>(c.data), TILEWRIGHT_F32, 4, 0, 1, TILEWRIGHT_COMPUTE_F32),
+              TILEWRIGHT_SUCCESS) << tilewright_last_error();
+    return c.read();
+  };
+  const auto square = [](double value) { return Array(kF32, 4, 4, all(value)); };
+  EXPECT_THAT(gemm(2, square(1), 0, square(NAN)), Each(8));
+  EXPECT_THAT(gemm(0, square(NAN), 3, square(5)), Each(15));
+  EXPECT_THAT(gemm(0, square(NAN), 0, square(NAN)), Each(0));
+}
+
+TEST_F(Numerics, PartialSumsAreWide) {
+  const Array a(kF16, 1, 4096, all(8)), b(kF16, 4096, 1, [](int64_t row, int64_t) { return row < 2048 ? 8 : -8; });
+  for (const std::string& schedule : {std::string(), families().front() + ",tile=64x32,split=2"}) {
+    const Array out(kF16, 1, 1);
+    matmul({a, b, out}, {.schedule = schedule});
+    EXPECT_THAT(out.read(), ElementsAre(0)) << schedule;
+  }
+}
+
+TEST_F(Numerics, Fp8SumsArePromoted) {
+  const Array a(kE4M3, 64, 32768, all(1)), b(kE4M3, 8, 32768, all(1)), out(kF32, 64, 8);
+  matmul({a, b.transposed(), out});
+  EXPECT_THAT(out.read(), Each(32768));
+}
+
+TEST_F(Numerics, F32IsNeverSilentlyTf32) {
+  const Array a(kF32, 1, 1, all(1)), b(kF32, 1, 1, all(2049)), out(kF32, 1, 1);
+  matmul({a, b, out});
+  EXPECT_THAT(out.read(), ElementsAre(2049));
+}
+
+TEST_F(Numerics, IntegerProductsAreWide) {
+  const Array a(kI8, 1, 1, all(30)), b(kI8, 1, 1, all(5)), out(kI32, 1, 1);
+  matmul({a, b, out});
+  EXPECT_THAT(out.read(), ElementsAre(150));
+}
+
+TEST_F(Numerics, BatchInvariantRowsDoNotDependOnM) {
+  const int64_t n = sized(1024, 16), k = sized(4096, 512);
+  const Array weights(kF16, n, k, waves(0.37));
+  const auto first_row = [&](int64_t m) {
+    const Array x(kF16, m, k, waves(0.11)), out(kF32, m, n);
+    matmul({x, weights.transposed(), out}, {.batch_invariant = true});
+    std::vector<double> values = out.read();
+    values.resize(n);
+    return values;
+  };
+  const std::vector<double> alone = first_row(1);
+  for (const int m : {2, 17, 128, sized(2000, 130)}) EXPECT_EQ(first_row(m), alone) << "M = " << m;
+}
+
+TEST_F(Numerics, BitsRepeatAcrossCallsAndProcesses) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // The other process runs this test from its start.
+  const Problem problem = product_of(16, 16, sized(65536, 2048), {DType::kF16});
+  Scratch scratch(device(), problem, {.data = Data::kNormal});
+  const auto checksum = [&] { return std::to_string(scratch.check(*prepare(device(), problem)).checksum); };
+  const std::string first = checksum();
+  for (int call = 1; call < sized(100, 2); ++call) ASSERT_EQ(checksum(), first);
+  EXPECT_EXIT((std::fputs(first.c_str(), stderr), _exit(0)), testing::ExitedWithCode(0), first);
+}
+
+}  // namespace
+}  // namespace tw::test
