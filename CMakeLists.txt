@@ -25,6 +25,10 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 add_subdirectory(src)
 
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Install.cmake)
+endif()
+
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)
 endif()

@@ -34,6 +34,17 @@ tw_library(runtime tw_kernel tw_passes tw_emit tw_plan tw_sim tw_formats ${CMAKE
 # api
 tw_library(api tw_runtime)
 target_include_directories(tw_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
+if(NOT SKBUILD)
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
+  add_library(tilewright SHARED $<TARGET_OBJECTS:tw_api>)
+  add_library(Tilewright::tilewright ALIAS tilewright)
+  target_include_directories(tilewright PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(tilewright INTERFACE cxx_std_20)
+  target_link_libraries(tilewright PRIVATE tw_runtime)
+  target_link_options(tilewright PRIVATE LINKER:--version-script=${exports} LINKER:--no-undefined)
+  set_target_properties(tilewright PROPERTIES VERSION ${PROJECT_VERSION} LINK_DEPENDS ${exports}
+                                              SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
 
 # cli
 if(NOT SKBUILD)

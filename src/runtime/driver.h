@@ -17,7 +17,8 @@ inline constexpr int kOldestVersion = 12000;  // CUDA 12.0, the first with libra
 enum : int { kSuccess = 0 };
 enum : int { kSmCount = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97 };  // CUdevice_attribute
 enum : int { kStaticSharedBytes = 1, kMaxDynamicSharedBytes = 8 };               // CUfunction_attribute
-enum : int { kPointerOrdinal = 9 };                                              // CUpointer_attribute
+enum : int { kHostMemory = 1 };  // CUmemorytype
+enum : int { kPointerMemoryType = 2, kPointerIsManaged = 8, kPointerOrdinal = 9 };                                           // CUpointer_attribute
 enum : int { kPoolReleaseThreshold = 4 };                                        // CUmemPool_attribute
 enum : int { kCaptureThreadLocal = 1, kCaptureRelaxed = 2 };                      // CUstreamCaptureMode
 enum : int { kStreamNonBlocking = 1 };                                           // CUstream_flags

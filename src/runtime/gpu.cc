@@ -216,6 +216,15 @@ std::optional<int> gpu_holding(Address address) {
   return result == cu::kSuccess && ordinal >= 0 ? std::optional(ordinal) : std::nullopt;
 }
 
+bool is_visible_to_every_gpu(Address address) {
+  const auto attribute = [&](int which) {
+    unsigned value = 0;
+    cu::driver().cuPointerGetAttribute(&value, which, address);
+    return value;
+  };
+  return attribute(cu::kPointerIsManaged) != 0 || attribute(cu::kPointerMemoryType) == cu::kHostMemory;
+}
+
 std::string driver_version() { return cu::version_text(cu::driver().version); }
 
 bool is_capturing(Stream stream) {

@@ -18,6 +18,9 @@ int current_gpu();
 // The GPU that can use this address. Nothing for ordinary host memory.
 std::optional<int> gpu_holding(Address address);
 
+// Managed memory, and pinned host memory.
+bool is_visible_to_every_gpu(Address address);
+
 // The newest CUDA that the driver supports, such as "13.0". Throws a DeviceError if there is no driver.
 std::string driver_version();
 

@@ -159,7 +159,6 @@ TEST_F(Streams, CaptureSurvivesAColdCall) {
 }
 
 TEST_F(Streams, TuningLeavesTheCallersMemoryAlone) {
-  if (sized(0, 1)) GTEST_SKIP() << "driver_test tunes on the stand-in";
   const Array ones(kF16, 16, 16, all(1)), c(kF16, 16, 16, all(1));
   const tilewright::Operands operands{ones, ones, c, {{"c", c}}};
   tilewright::tune(operands, {.epilogue = "acc + c"});

@@ -1,0 +1,64 @@
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "cases/array.h"
+#include "tilewright/gemm.h"
+
+namespace tw::test {
+namespace {
+
+using enum tilewright::Type;
+using testing::Each;
+using testing::HasSubstr;
+
+// Of square matrices.
+struct Gemm {
+  const Array &a, &b, &c;
+  const void *alpha, *beta;
+  int type = TILEWRIGHT_F32, c_type = TILEWRIGHT_F32, compute = TILEWRIGHT_COMPUTE_F32;
+  int64_t size = a.cols, pitch = size, batch = 1;
+
+  tilewright_status operator()() const {
+    return tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, size, size, size, alpha, a.data, type, pitch, size * size, b.data,
+                           type, size, 0, beta, const_cast<void*>(c.data), c_type, size, size * size, batch, compute);
+  }
+};
+
+constexpr float kOne = 1, kZero = 0;
+
+TEST(CInterface, IsColumnMajorAndBatched) {
+  const Array a(kF16, 16, 8, integers(0)), b(kF16, 8, 8, integers(1)), c(kF32, 16, 8);
+  ASSERT_EQ((Gemm{.a = a, .b = b, .c = c, .alpha = &kOne, .beta = &kZero, .type = TILEWRIGHT_F16, .batch = 2}()), TILEWRIGHT_SUCCESS);
+  EXPECT_EQ(c.read(), table(16, 8, [](int64_t row, int64_t col) {
+              const Values matrix = [=](int64_t i, int64_t j) { return integers(0)(row / 8 * 8 + i, j); };
+              return product(integers(1), matrix, 8)(row % 8, col);
+            }));
+}
+
+TEST(CInterface, IntegerSumsAreExactOrRefused) {
+  const Array a(kI8, 4, 4, all(127)), c(kI32, 4, 4);
+  const int32_t one = 1, zero = 0;
+  Gemm gemm{a, a, c, &one, &zero, TILEWRIGHT_I8, TILEWRIGHT_I32, TILEWRIGHT_COMPUTE_I32};
+  ASSERT_EQ(gemm(), TILEWRIGHT_SUCCESS);
+  EXPECT_THAT(c.read(), Each(4 * 127 * 127));
+  gemm.beta = &one;
+  EXPECT_EQ(gemm(), TILEWRIGHT_INVALID);
+}
+
+TEST(CInterface, EachThreadHasItsOwnLastError) {
+  const Array a(kF32, 4, 4), c(kF32, 4, 4);
+  EXPECT_EQ((Gemm{.a = a, .b = a, .c = c, .alpha = &kOne, .beta = &kZero, .pitch = 3}()), TILEWRIGHT_INVALID);
+  std::jthread([&] {
+    EXPECT_EQ((Gemm{a, a, c, nullptr, &kZero}()), TILEWRIGHT_INVALID);
+    EXPECT_THAT(tilewright_last_error(), HasSubstr("alpha is null"));
+    EXPECT_EQ((Gemm{a, a, c, &kOne, &kZero, 99}()), TILEWRIGHT_INVALID);
+    EXPECT_THAT(tilewright_last_error(), HasSubstr("a_type is 99"));
+    EXPECT_EQ((Gemm{a, a, a, &kOne, &kZero}()), TILEWRIGHT_INVALID);
+    EXPECT_THAT(tilewright_last_error(), HasSubstr("overlaps"));
+  }).join();
+  EXPECT_STREQ(tilewright_last_error(), "lda is 3; it must be at least 4");
+}
+
+}  // namespace
+}  // namespace tw::test

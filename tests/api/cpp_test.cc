@@ -1,0 +1,100 @@
+#include <gmock/gmock.h>
+
+#include <cstdlib>
+
+#include "cases/array.h"
+#include "tilewright/tilewright.h"
+
+namespace tilewright {
+namespace {
+
+using enum Type;
+using testing::Each;
+using testing::HasSubstr;
+using tw::test::all;
+using tw::test::Array;
+using tw::test::integers;
+using tw::test::product;
+using tw::test::table;
+
+const int kOnTheSimulator = setenv("TILEWRIGHT_DEVICE", "sim", 1);
+
+auto is_refused(const std::string& words) {
+  return testing::Throws<Error>(testing::AllOf(testing::Property(&Error::kind, Error::Kind::kInvalid),
+                                               testing::Property(&Error::what, HasSubstr(words))));
+}
+
+#define EXPECT_INVALID(call, words) EXPECT_THAT([&] { call; }, is_refused(words))
+
+TEST(Matmul, BroadcastsInputsAndTakesScalars) {
+  const Array a(kBF16, 5, 8, integers(0)), b(kBF16, 8, 3, integers(1)), out(kF32, 5, 3);
+  const Array row(kF32, 1, 3, integers(2)), column(kF16, 5, 1, integers(3));
+  matmul({a, b, out, {{"s", 0.5f}, {"column", column}, {"row", row}}}, {.epilogue = "acc * s + row * column"});
+  EXPECT_EQ(out.read(), table(5, 3, [](int64_t i, int64_t j) {
+              return product(integers(0), integers(1), 8)(i, j) / 2 + integers(2)(0, j) * integers(3)(i, 0);
+            }));
+}
+
+TEST(Matmul, MultipliesTwoWeightsAndGroups) {
+  const Array a(kF16, 4, 8, all(1)), b(kF16, 16, 8, [](int64_t row, int64_t) { return row < 8 ? 1 : 2; });
+  const Array ends(kI32, 1, 2, [](int64_t, int64_t col) { return 1 + 2 * col; }), out(kF16, 4, 8, all(-1));
+  const Matrix experts{b.data, kF16, 8, 8, 8, 1, 2, 64};
+  matmul({.a = a, .b = experts, .out = out, .b2 = experts, .group_ends = static_cast<const int32_t*>(ends.data)},
+         {.epilogue = "acc * acc2"});
+  EXPECT_EQ(out.read(), table(4, 8, [](int64_t row, int64_t) { return std::array{64, 256, 256, -1}[row]; }));
+}
+
+TEST(Matmul, AnEmptyResultNeedsNoMemory) {
+  EXPECT_NO_THROW(matmul({{nullptr, kF32, 0, 4}, {nullptr, kF32, 4, 4}, {nullptr, kF32, 0, 4}}));
+}
+
+TEST(Matmul, RefusesBadCallsAndWritesNothing) {
+  const Array a(kF32, 4, 4, all(1)), half(kF16, 4, 4), wide(kF32, 4, 5), out(kF32, 4, 4, all(9));
+  EXPECT_INVALID(matmul({wide, a, out}), "b is 4x4, but the other operands need it to be 5x4");
+  EXPECT_INVALID(matmul({a, half, out}), "A is f32 but B is f16");
+  EXPECT_INVALID(matmul({{nullptr, kF32, 4, 4}, a, out}), "the address of a is null");
+  EXPECT_INVALID(matmul({{static_cast<const char*>(wide.data) + 1, kF32, 4, 4}, a, out}), "alignment of 1 B");
+  EXPECT_INVALID(matmul({a, a, {out.data, kF32, 4, 4, 0}}), "may overlap itself");
+  EXPECT_INVALID(matmul({{a.data, kF32, 4, 4, 4, 1, 3}, a, out}), "a has a batch of 3");
+  EXPECT_INVALID(matmul({a, a, out}, {.epilogue = "acc + bias"}), "uses 'bias'");
+  EXPECT_INVALID(matmul({a, a, out, {{"bias", a}}}), "1 were given");
+  EXPECT_INVALID(matmul({a, a, out, {{"bias", wide}}}, {.epilogue = "acc + bias"}), "bias is 4x5");
+  EXPECT_INVALID(matmul({a, a, out}, {.schedule = "fast"}), "unknown schedule preset 'fast'");
+  EXPECT_INVALID(matmul({a, a, out}, {.sm_limit = -1}), "the SM limit is -1");
+  EXPECT_INVALID(matmul({a, a, out}, {.device = "cpu"}), "unknown device 'cpu'");
+  EXPECT_INVALID(tune({a, a, out}), "tuning needs a GPU");
+  EXPECT_THAT(out.read(), Each(9));
+}
+
+TEST(Matmul, RefusesWhatIsPastALimit) {
+  const Array a(kF32, 4, 4), out(kF32, 4, 4);
+  const auto deep = [&](int64_t k) { return Operands{{a.data, kF32, 4, k, 0, 0}, {a.data, kF32, k, 4, 0, 0}, out}; };
+  EXPECT_INVALID(matmul(deep(int64_t{1} << 31)), "it must be from 0 to 2147418112");
+  EXPECT_INVALID(matmul(deep(1 << 30)), "too large for the simulator");
+  EXPECT_INVALID(matmul({{a.data, kF32, 4, 4, INT64_MAX}, a, out}), "spans 2^63 bytes");
+  EXPECT_INVALID(warm_up({a, a, out}, 1, 1 << 20), "at most 65536");
+  EXPECT_INVALID(Buffer(SIZE_MAX), "a buffer cannot have");
+}
+
+TEST(PlannedMatmul, RunsOnOtherAddressesWithTheCallersWorkspace) {
+  const Matmul planned({{nullptr, kF32, 4, 32}, {nullptr, kF32, 32, 4}, {nullptr, kF32, 4, 4}}, {.schedule = "naive,split=2"});
+  EXPECT_THAT(planned.schedule(), HasSubstr("split=2"));
+  ASSERT_GT(planned.workspace_bytes(), 0);
+  const Buffer workspace(planned.workspace_bytes());
+  const Array a(kF32, 4, 32, all(1)), b(kF32, 32, 4, all(2)), shifted(kF32, 4, 32, all(1), 1), out(kF32, 4, 4);
+  planned.launch({a, b, out}, nullptr, workspace.data());
+  EXPECT_THAT(out.read(), Each(64));
+  EXPECT_INVALID(planned.launch({shifted, b, out}), "assumes an alignment of 16 B");
+  EXPECT_INVALID(planned.launch({a, a.transposed(), out}), "not those planned");
+  EXPECT_INVALID(planned.launch({a, b, out}, nullptr, static_cast<char*>(workspace.data()) + 16), "align it to 256 B");
+}
+
+TEST(Compile, NeedsNoDevice) {
+  const Matrix square{nullptr, kF16, 256, 256};
+  EXPECT_THAT(compile({square, square, square}, Language::kPtx, "sm_80"), HasSubstr(".target sm_80"));
+  EXPECT_THAT(compile({square, square, square}, Language::kCuda, "sm_90"), HasSubstr("__global__"));
+  EXPECT_INVALID(compile({square, square, square}, Language::kPtx, "sm_50"), "unknown architecture");
+}
+
+}  // namespace
+}  // namespace tilewright
