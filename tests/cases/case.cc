@@ -9,6 +9,7 @@
 #include <csignal>
 #include <mutex>
 #include <tuple>
+#include <utility>
 
 #include "runtime/parallel.h"
 #include "runtime/tuning_file.h"
