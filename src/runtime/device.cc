@@ -68,7 +68,8 @@ Device& device_holding(std::span<const Address> addresses, Stream stream, std::s
     }
     if (!parsed.ordinal) parsed.ordinal = holder;
     if (holder && holder != parsed.ordinal && !is_visible_to_every_gpu(address)) {
-      throw UserError("{:#x} is on GPU {}, but the product runs on GPU {}; copy the operands to one GPU", address, *holder, *parsed.ordinal);
+      throw UserError("{:#x} is on GPU {}, but the product runs on GPU {}; copy the operands to one GPU",
+                      address, *holder, *parsed.ordinal);
     }
   }
   return open_named(parsed, {});

@@ -112,9 +112,11 @@ Device& device_holding(std::span<const Address> addresses, Stream stream, std::s
 class DeviceMemory {
  public:
   DeviceMemory() = default;
-  // Borrowed memory is quicker to get, but the default stream must have reached this point before another uses it.
+  // Borrowed memory is quicker to get, but the default stream must have reached this point before another
+  // uses it.
   DeviceMemory(Device& device, int64_t bytes, bool borrowed = false)
-      : memory_(reinterpret_cast<void*>(borrowed ? device.borrow(bytes, nullptr) : device.allocate(bytes)), Free{&device, borrowed}) {}
+      : memory_(reinterpret_cast<void*>(borrowed ? device.borrow(bytes, nullptr) : device.allocate(bytes)),
+                Free{&device, borrowed}) {}
   Address address() const { return reinterpret_cast<Address>(memory_.get()); }
 
  private:

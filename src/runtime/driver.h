@@ -15,17 +15,17 @@ using Pointer = uint64_t;
 inline constexpr int kOldestVersion = 12000;  // CUDA 12.0, the first with libraries and tensor maps.
 
 enum : int { kSuccess = 0 };
-enum : int { kSmCount = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97 };  // CUdevice_attribute
-enum : int { kStaticSharedBytes = 1, kMaxDynamicSharedBytes = 8 };               // CUfunction_attribute
-enum : int { kHostMemory = 1 };  // CUmemorytype
-enum : int { kPointerMemoryType = 2, kPointerIsManaged = 8, kPointerOrdinal = 9 };                                           // CUpointer_attribute
-enum : int { kPoolReleaseThreshold = 4 };                                        // CUmemPool_attribute
-enum : int { kCaptureThreadLocal = 1, kCaptureRelaxed = 2 };                      // CUstreamCaptureMode
-enum : int { kStreamNonBlocking = 1 };                                           // CUstream_flags
-enum : int { kErrorLog = 5, kErrorLogBytes = 6 };                                // CUjit_option
-enum : int { kInputPtx = 1 };                                                    // CUjitInputType
-enum : int { kClusterDimension = 4, kProgrammaticSerialization = 6 };            // CUlaunchAttributeID
-enum : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kTfloat32 = 11 };             // CUtensorMapDataType
+enum : int { kSmCount = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97 };     // CUdevice_attribute
+enum : int { kStaticSharedBytes = 1, kMaxDynamicSharedBytes = 8 };                  // CUfunction_attribute
+enum : int { kHostMemory = 1 };                                                     // CUmemorytype
+enum : int { kPointerMemoryType = 2, kPointerIsManaged = 8, kPointerOrdinal = 9 };  // CUpointer_attribute
+enum : int { kPoolReleaseThreshold = 4 };                                           // CUmemPool_attribute
+enum : int { kCaptureThreadLocal = 1, kCaptureRelaxed = 2 };                        // CUstreamCaptureMode
+enum : int { kStreamNonBlocking = 1 };                                              // CUstream_flags
+enum : int { kErrorLog = 5, kErrorLogBytes = 6 };                                   // CUjit_option
+enum : int { kInputPtx = 1 };                                                       // CUjitInputType
+enum : int { kClusterDimension = 4, kProgrammaticSerialization = 6 };               // CUlaunchAttributeID
+enum : int { kUint8 = 0, kUint16 = 1, kUint32 = 2, kTfloat32 = 11 };                // CUtensorMapDataType
 
 struct LaunchAttribute {
   int id;

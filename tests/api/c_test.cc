@@ -20,8 +20,9 @@ struct Gemm {
   int64_t size = a.cols, pitch = size, batch = 1;
 
   tilewright_status operator()() const {
-    return tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, size, size, size, alpha, a.data, type, pitch, size * size, b.data,
-                           type, size, 0, beta, const_cast<void*>(c.data), c_type, size, size * size, batch, compute);
+    return tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, size, size, size, alpha, a.data, type,
+                           pitch, size * size, b.data, type, size, 0, beta, const_cast<void*>(c.data), c_type,
+                           size, size * size, batch, compute);
   }
 };
 
@@ -29,7 +30,9 @@ constexpr float kOne = 1, kZero = 0;
 
 TEST(CInterface, IsColumnMajorAndBatched) {
   const Array a(kF16, 16, 8, integers(0)), b(kF16, 8, 8, integers(1)), c(kF32, 16, 8);
-  ASSERT_EQ((Gemm{.a = a, .b = b, .c = c, .alpha = &kOne, .beta = &kZero, .type = TILEWRIGHT_F16, .batch = 2}()), TILEWRIGHT_SUCCESS);
+  ASSERT_EQ(
+      (Gemm{.a = a, .b = b, .c = c, .alpha = &kOne, .beta = &kZero, .type = TILEWRIGHT_F16, .batch = 2}()),
+      TILEWRIGHT_SUCCESS);
   EXPECT_EQ(c.read(), table(16, 8, [](int64_t row, int64_t col) {
               const Values matrix = [=](int64_t i, int64_t j) { return integers(0)(row / 8 * 8 + i, j); };
               return product(integers(1), matrix, 8)(row % 8, col);

@@ -29,7 +29,8 @@ auto is_refused(const std::string& words) {
 TEST(Matmul, BroadcastsInputsAndTakesScalars) {
   const Array a(kBF16, 5, 8, integers(0)), b(kBF16, 8, 3, integers(1)), out(kF32, 5, 3);
   const Array row(kF32, 1, 3, integers(2)), column(kF16, 5, 1, integers(3));
-  matmul({a, b, out, {{"s", 0.5f}, {"column", column}, {"row", row}}}, {.epilogue = "acc * s + row * column"});
+  matmul({a, b, out, {{"s", 0.5f}, {"column", column}, {"row", row}}},
+         {.epilogue = "acc * s + row * column"});
   EXPECT_EQ(out.read(), table(5, 3, [](int64_t i, int64_t j) {
               return product(integers(0), integers(1), 8)(i, j) / 2 + integers(2)(0, j) * integers(3)(i, 0);
             }));
@@ -39,8 +40,9 @@ TEST(Matmul, MultipliesTwoWeightsAndGroups) {
   const Array a(kF16, 4, 8, all(1)), b(kF16, 16, 8, [](int64_t row, int64_t) { return row < 8 ? 1 : 2; });
   const Array ends(kI32, 1, 2, [](int64_t, int64_t col) { return 1 + 2 * col; }), out(kF16, 4, 8, all(-1));
   const Matrix experts{b.data, kF16, 8, 8, 8, 1, 2, 64};
-  matmul({.a = a, .b = experts, .out = out, .b2 = experts, .group_ends = static_cast<const int32_t*>(ends.data)},
-         {.epilogue = "acc * acc2"});
+  matmul(
+      {.a = a, .b = experts, .out = out, .b2 = experts, .group_ends = static_cast<const int32_t*>(ends.data)},
+      {.epilogue = "acc * acc2"});
   EXPECT_EQ(out.read(), table(4, 8, [](int64_t row, int64_t) { return std::array{64, 256, 256, -1}[row]; }));
 }
 
@@ -68,7 +70,9 @@ TEST(Matmul, RefusesBadCallsAndWritesNothing) {
 
 TEST(Matmul, RefusesWhatIsPastALimit) {
   const Array a(kF32, 4, 4), out(kF32, 4, 4);
-  const auto deep = [&](int64_t k) { return Operands{{a.data, kF32, 4, k, 0, 0}, {a.data, kF32, k, 4, 0, 0}, out}; };
+  const auto deep = [&](int64_t k) {
+    return Operands{{a.data, kF32, 4, k, 0, 0}, {a.data, kF32, k, 4, 0, 0}, out};
+  };
   EXPECT_INVALID(matmul(deep(int64_t{1} << 31)), "it must be from 0 to 2147418112");
   EXPECT_INVALID(matmul(deep(1 << 30)), "too large for the simulator");
   EXPECT_INVALID(matmul({{a.data, kF32, 4, 4, INT64_MAX}, a, out}), "spans 2^63 bytes");
@@ -77,16 +81,19 @@ TEST(Matmul, RefusesWhatIsPastALimit) {
 }
 
 TEST(PlannedMatmul, RunsOnOtherAddressesWithTheCallersWorkspace) {
-  const Matmul planned({{nullptr, kF32, 4, 32}, {nullptr, kF32, 32, 4}, {nullptr, kF32, 4, 4}}, {.schedule = "naive,split=2"});
+  const Matmul planned({{nullptr, kF32, 4, 32}, {nullptr, kF32, 32, 4}, {nullptr, kF32, 4, 4}},
+                       {.schedule = "naive,split=2"});
   EXPECT_THAT(planned.schedule(), HasSubstr("split=2"));
   ASSERT_GT(planned.workspace_bytes(), 0);
   const Buffer workspace(planned.workspace_bytes());
-  const Array a(kF32, 4, 32, all(1)), b(kF32, 32, 4, all(2)), shifted(kF32, 4, 32, all(1), 1), out(kF32, 4, 4);
+  const Array a(kF32, 4, 32, all(1)), b(kF32, 32, 4, all(2)), shifted(kF32, 4, 32, all(1), 1),
+      out(kF32, 4, 4);
   planned.launch({a, b, out}, nullptr, workspace.data());
   EXPECT_THAT(out.read(), Each(64));
   EXPECT_INVALID(planned.launch({shifted, b, out}), "assumes an alignment of 16 B");
   EXPECT_INVALID(planned.launch({a, a.transposed(), out}), "not those planned");
-  EXPECT_INVALID(planned.launch({a, b, out}, nullptr, static_cast<char*>(workspace.data()) + 16), "align it to 256 B");
+  EXPECT_INVALID(planned.launch({a, b, out}, nullptr, static_cast<char*>(workspace.data()) + 16),
+                 "align it to 256 B");
 }
 
 TEST(Compile, NeedsNoDevice) {

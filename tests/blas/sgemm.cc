@@ -49,7 +49,8 @@ int operation(char letter) { return static_cast<int>(std::string_view("NTC").fin
 
 // The message starts with the name of the argument at fault.
 void report(std::string_view message) {
-  constexpr std::string_view kNames[] = {"transa", "transb", "m", "n", "k", "alpha", "a", "lda", "b", "ldb", "beta", "c", "ldc"};
+  constexpr std::string_view kNames[] = {"transa", "transb", "m",   "n",    "k", "alpha", "a",
+                                         "lda",    "b",      "ldb", "beta", "c", "ldc"};
   const int position = std::ranges::find(kNames, message.substr(0, message.find(' '))) - kNames + 1;
   if (position <= std::ssize(kNames)) return xerbla_("SGEMM ", &position, 6);
   std::fprintf(stderr, "%s\n", tilewright_last_error());
@@ -58,15 +59,17 @@ void report(std::string_view message) {
 
 }  // namespace
 
-extern "C" [[gnu::visibility("default")]] void sgemm_(const char* transa, const char* transb, const int* m, const int* n,
-    const int* k, const float* alpha, const float* a, const int* lda, const float* b, const int* ldb, const float* beta,
-    float* c, const int* ldc) {
+extern "C" [[gnu::visibility("default")]] void sgemm_(const char* transa, const char* transb, const int* m,
+                                                      const int* n, const int* k, const float* alpha,
+                                                      const float* a, const int* lda, const float* b,
+                                                      const int* ldb, const float* beta, float* c,
+                                                      const int* ldc) {
   static auto& [staged_a, staged_b, staged_c] = *new std::array<Staged, 3>;
   ++calls.count;
   const int op_a = operation(*transa), op_b = operation(*transb);
   const tilewright_status status = tilewright_gemm(
-      nullptr, op_a, op_b, *m, *n, *k, alpha, staged_a.upload(a, op_a ? *k : *m, op_a ? *m : *k, *lda), TILEWRIGHT_F32, *lda, 0,
-      staged_b.upload(b, op_b ? *n : *k, op_b ? *k : *n, *ldb), TILEWRIGHT_F32, *ldb, 0, beta,
-      staged_c.upload(c, *m, *n, *ldc), TILEWRIGHT_F32, *ldc, 0, 1, TILEWRIGHT_COMPUTE_F32);
+      nullptr, op_a, op_b, *m, *n, *k, alpha, staged_a.upload(a, op_a ? *k : *m, op_a ? *m : *k, *lda),
+      TILEWRIGHT_F32, *lda, 0, staged_b.upload(b, op_b ? *n : *k, op_b ? *k : *n, *ldb), TILEWRIGHT_F32, *ldb,
+      0, beta, staged_c.upload(c, *m, *n, *ldc), TILEWRIGHT_F32, *ldc, 0, 1, TILEWRIGHT_COMPUTE_F32);
   status == TILEWRIGHT_SUCCESS ? staged_c.download(c) : report(tilewright_last_error());
 }

@@ -41,14 +41,17 @@ class Array : public tilewright::Matrix {
       : Matrix{nullptr, type, rows, cols}, offset_(offset), buffer_(at(rows * cols)) {
     data = static_cast<char*>(buffer_.data()) + at(0);
     std::vector<char> host(at(rows * cols));
-    for (int64_t i = 0; i < rows * cols; ++i) store_element(DType(type), values(i / cols, i % cols), &host[at(i)]);
+    for (int64_t i = 0; i < rows * cols; ++i)
+      store_element(DType(type), values(i / cols, i % cols), &host[at(i)]);
     buffer_.upload(host.data());
   }
 
   std::vector<double> read() const {
     std::vector<char> host(at(rows * cols));
     buffer_.download(host.data());
-    return table(rows, cols, [&](int64_t row, int64_t col) { return load_element(DType(type), &host[at(row * cols + col)]); });
+    return table(rows, cols, [&](int64_t row, int64_t col) {
+      return load_element(DType(type), &host[at(row * cols + col)]);
+    });
   }
 
  private:

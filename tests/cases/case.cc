@@ -26,7 +26,8 @@ class Watchdog {
   explicit Watchdog(const std::string& what) {
     last_words_ = "a kernel hangs:\n" + what + "\n";
     std::signal(SIGALRM, [](int) {
-      std::ignore = write(STDERR_FILENO, last_words_.data(), last_words_.size());  // NOLINT(bugprone-signal-handler)
+      std::ignore =
+          write(STDERR_FILENO, last_words_.data(), last_words_.size());  // NOLINT(bugprone-signal-handler)
       _exit(1);
     });
     alarm(kSecondsToHang);
@@ -55,13 +56,15 @@ void launch_alone(Device& gpu, const Contender& launch, const std::string& what)
   }
 }
 
-Plan plan_of(const Case& c, const Target& target) { return plan_for(target, c.problem, {c.schedule, c.sm_limit}); }
+Plan plan_of(const Case& c, const Target& target) {
+  return plan_for(target, c.problem, {c.schedule, c.sm_limit});
+}
 
 }  // namespace
 
 std::string to_string(const Case& c, const Target& target) {
-  std::string text = fmt::format("  {} on {} with {} SMs\n  {}\n  --schedule {}", to_string(c.problem), target.name(),
-                                 target.sm_count, tuning_key(c.problem, c.sm_limit),
+  std::string text = fmt::format("  {} on {} with {} SMs\n  {}\n  --schedule {}", to_string(c.problem),
+                                 target.name(), target.sm_count, tuning_key(c.problem, c.sm_limit),
                                  is_legal(c, target) ? to_string(plan_of(c, target).schedule) : c.schedule);
   if (!c.group_ends.empty()) text += fmt::format("\n  group ends {}", fmt::join(c.group_ends, " "));
   return c.origin.empty() ? text : text + "\n  " + c.origin;
@@ -76,8 +79,10 @@ bool is_legal(const Case& c, const Target& target) {
   }
 }
 
-Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::string_view layout, int64_t batch) {
-  Problem problem = compact_problem(m, n, k, arithmetic.type, default_out_type(arithmetic.type), layout, batch);
+Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::string_view layout,
+                   int64_t batch) {
+  Problem problem =
+      compact_problem(m, n, k, arithmetic.type, default_out_type(arithmetic.type), layout, batch);
   problem.precision = arithmetic.precision;
   return problem;
 }
@@ -100,7 +105,8 @@ Verdict check(Device& device, const Case& c, Data data, Coverage coverage) {
 }
 
 void expect_exact(Device& device, std::span<const Case> cases) {
-  // Neighbours tend to share a kernel, so each thread takes a run of them and none waits for another's compiler.
+  // Neighbours tend to share a kernel, so each thread takes a run of them and none waits for another's
+  // compiler.
   const size_t run = std::clamp<size_t>(cases.size() / 256, 1, 32);
   std::atomic<int> failures = 0;
   parallel_for((cases.size() + run - 1) / run, [&](size_t turn) {

@@ -29,15 +29,20 @@ struct Arithmetic {
   DType type;
   Precision precision = Precision::kFma;
 };
-inline constexpr Arithmetic kArithmetics[] = {
-    {DType::kF16},  {DType::kBF16}, {DType::kF32}, {DType::kF32, Precision::kTf32}, {DType::kF32, Precision::kSplit},
-    {DType::kE4M3}, {DType::kE5M2}, {DType::kI8}};
+inline constexpr Arithmetic kArithmetics[] = {{DType::kF16},
+                                              {DType::kBF16},
+                                              {DType::kF32},
+                                              {DType::kF32, Precision::kTf32},
+                                              {DType::kF32, Precision::kSplit},
+                                              {DType::kE4M3},
+                                              {DType::kE5M2},
+                                              {DType::kI8}};
 
 Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::string_view layout = "nt",
                    int64_t batch = 1);
 
-// Runs the case between guard bands. A failure of any kind is in the verdict, followed by the case. Threads may
-// call this at once: they launch in turn, so that a kernel that faults or hangs is the one named.
+// Runs the case between guard bands. A failure of any kind is in the verdict, followed by the case. Threads
+// may call this at once: they launch in turn, so that a kernel that faults or hangs is the one named.
 Verdict check(Device& device, const Case& c, Data data = Data::kExact, Coverage coverage = Coverage::kWhole);
 
 // Checks the cases on all cores, and fails the current test for the first few that are wrong.

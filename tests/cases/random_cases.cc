@@ -22,7 +22,9 @@ class Dice {
   bool percent(int chance) { return below(100) < chance; }
   auto among(const auto& choices) { return std::data(choices)[below(std::ssize(choices))]; }
   template <typename T>
-  T among(std::initializer_list<T> choices) { return choices.begin()[below(std::ssize(choices))]; }
+  T among(std::initializer_list<T> choices) {
+    return choices.begin()[below(std::ssize(choices))];
+  }
 
  private:
   std::mt19937_64 engine_;
@@ -42,7 +44,8 @@ struct Storage {
   View view(int64_t rows, int64_t cols) const {
     if (transposed) std::swap(rows, cols);
     const int64_t pitch = cols * std::max(1, std::abs(inner_step)) + padding;
-    const View view{type, pitch * outer_step, inner_step, (round_up(rows * pitch, 16) + batch_padding) * batch_step, alignment};
+    const View view{type, pitch * outer_step, inner_step,
+                    (round_up(rows * pitch, 16) + batch_padding) * batch_step, alignment};
     return transposed ? view.transposed() : view;
   }
 };
@@ -112,7 +115,8 @@ std::string draw_schedule(Dice& dice, std::string_view preset) {
   std::string text(preset);
   if (dice.percent(80)) {
     text += fmt::format(",tile={}", dice.among({16, 32, 64, 64, 64, 128, 128, 128, 192, 256}));
-    text += fmt::format("x{}", dice.among({8, 16, 24, 32, 48, 64, 64, 80, 96, 112, 128, 128, 176, 192, 208, 256}));
+    text += fmt::format("x{}",
+                        dice.among({8, 16, 24, 32, 48, 64, 64, 80, 96, 112, 128, 128, 176, 192, 208, 256}));
     if (dice.percent(25)) text += fmt::format("x{}", dice.among({8, 16, 32, 64, 128}));
   }
   for (const Key& key : kKeys) {
@@ -146,7 +150,8 @@ class Family {
  private:
   void draw_operands() {
     Problem& p = pattern_.problem;
-    const auto [type, precision] = dice_.percent(35) ? kArithmetics[dice_.below(2)] : dice_.among(kArithmetics);
+    const auto [type, precision] =
+        dice_.percent(35) ? kArithmetics[dice_.below(2)] : dice_.among(kArithmetics);
     const auto any_float = [&] { return dice_.among({DType::kF32, DType::kF16, DType::kBF16}); };
     p.precision = precision;
     if (dice_.percent(50)) p.epilogue = parse_epilogue(dice_.among(kEpilogues));
@@ -154,14 +159,17 @@ class Family {
     b_ = draw_storage(dice_, is_fp8(type) ? dice_.among({DType::kE4M3, DType::kE5M2}) : type, false);
     b2_ = dice_.percent(80) ? b_ : draw_storage(dice_, b_.type, false);
     out_ = draw_storage(dice_, dice_.percent(65) ? default_out_type(type) : any_float(), true);
-    for (size_t i = 0; i < p.epilogue.inputs.size(); ++i) inputs_.push_back(draw_storage(dice_, any_float(), false));
+    for (size_t i = 0; i < p.epilogue.inputs.size(); ++i)
+      inputs_.push_back(draw_storage(dice_, any_float(), false));
   }
 
   void draw_legal_schedule() {
     const Case plain = draw_shape();
     for (int round = 0; round < 3; ++round) {
-      const std::string_view preset = dice_.percent(25) ? dice_.among(presets()).name
-                                                        : dice_.among({"wgmma", "wgmma", "wgmma", "wgmma", "mma-pipelined", "mma-pipelined", "fma"});
+      const std::string_view preset =
+          dice_.percent(25)
+              ? dice_.among(presets()).name
+              : dice_.among({"wgmma", "wgmma", "wgmma", "wgmma", "mma-pipelined", "mma-pipelined", "fma"});
       for (int i = 0; i < kScheduleTries; ++i) {
         Case c = plain;
         c.schedule = draw_schedule(dice_, preset);
@@ -225,7 +233,8 @@ std::vector<Case> random_cases(const Target& target, const RandomOptions& option
   std::vector<Case> cases(families * options.members);
   parallel_for(families, [&](int i) {
     Family family(i + (first ? std::stoi(first) : 0), target, options.largest);
-    for (int member = 0; member < options.members; ++member) cases[i * options.members + member] = family.member(member);
+    for (int member = 0; member < options.members; ++member)
+      cases[i * options.members + member] = family.member(member);
   });
   return cases;
 }

@@ -33,7 +33,8 @@ class StandIn : public testing::Test {
   }
 
   // Multiplies in a new process, which has opened no driver, and expects these words of the outcome.
-  void expect_with(const char* variable, const char* value, const std::string& device, const std::string& words) {
+  void expect_with(const char* variable, const char* value, const std::string& device,
+                   const std::string& words) {
     const auto multiply = [&] {
       setenv(variable, value, 1);
       setenv("TILEWRIGHT_DEVICE", device.c_str(), 1);
@@ -42,7 +43,8 @@ class StandIn : public testing::Test {
         matmul({a, a, out});
         fmt::print(stderr, "result {} on GPU {}", out.read()[0], stand_in_counts().last_launch_gpu);
       } catch (const Error& error) {
-        fmt::print(stderr, "{} error: {}", error.kind() == Error::Kind::kDevice ? "device" : "other", error.what());
+        fmt::print(stderr, "{} error: {}", error.kind() == Error::Kind::kDevice ? "device" : "other",
+                   error.what());
       }
       std::filesystem::remove_all(folder / "");
       _exit(0);
@@ -53,14 +55,18 @@ class StandIn : public testing::Test {
   const TemporaryFolder folder;
 };
 
-TEST_F(StandIn, TheOldestDriverRunsHopperKernels) { expect_with("STAND_IN_VERSION", "12000", "gpu:0", "result 16 on GPU 0"); }
+TEST_F(StandIn, TheOldestDriverRunsHopperKernels) {
+  expect_with("STAND_IN_VERSION", "12000", "gpu:0", "result 16 on GPU 0");
+}
 
 TEST_F(StandIn, ADriverTooOldForTheGpuIsNamed) {
-  expect_with("STAND_IN_VERSION", "12060", "gpu:3", "device error: .* is for CUDA 12.6; install one for CUDA 12.8");
+  expect_with("STAND_IN_VERSION", "12060", "gpu:3",
+              "device error: .* is for CUDA 12.6; install one for CUDA 12.8");
 }
 
 TEST_F(StandIn, ADriverTooOldForAnyKernelIsNamed) {
-  expect_with("STAND_IN_VERSION", "11080", "gpu", "device error: .* is for CUDA 11.8; install one for CUDA 12.0");
+  expect_with("STAND_IN_VERSION", "11080", "gpu",
+              "device error: .* is for CUDA 11.8; install one for CUDA 12.0");
 }
 
 TEST_F(StandIn, WithNoGpuTheSimulatorIsChosenUnlessAGpuWasNamed) {
@@ -97,8 +103,10 @@ TEST_F(StandIn, AThreadWithNoContextIsLeftWithNone) {
 TEST_F(StandIn, RefusesMemoryThatTheGpuCannotReach) {
   const Array a(kF32, 2, 2), out(kF32, 2, 2), elsewhere = (ContextScope(gpu(1)), Array(kF32, 2, 2));
   const float host[4] = {};
-  EXPECT_THAT([&] { matmul({a, {host, kF32, 2, 2}, out}); }, testing::ThrowsMessage<Error>(testing::HasSubstr("is not in a GPU's memory")));
-  EXPECT_THAT([&] { matmul({a, elsewhere, out}); }, testing::ThrowsMessage<Error>(testing::HasSubstr("on GPU 1")));
+  EXPECT_THAT([&] { matmul({a, {host, kF32, 2, 2}, out}); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("is not in a GPU's memory")));
+  EXPECT_THAT([&] { matmul({a, elsewhere, out}); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("on GPU 1")));
 }
 
 TEST_F(StandIn, ThreadsThatNeedOneKernelCompileItOnce) {
@@ -143,7 +151,9 @@ TEST_F(StandIn, TheTunerKeepsAndSavesTheFastest) {
   EXPECT_EQ(load_tuning_file(folder / "tuned.json"), 1);
 }
 
-TEST_F(StandIn, ACompilerErrorShowsItsLog) { EXPECT_REFUSED(gpu(0).load(".version 7.0\n.target sm_80\nnonsense", "k"), "k:3"); }
+TEST_F(StandIn, ACompilerErrorShowsItsLog) {
+  EXPECT_REFUSED(gpu(0).load(".version 7.0\n.target sm_80\nnonsense", "k"), "k:3");
+}
 
 }  // namespace
 }  // namespace tw::test

@@ -53,7 +53,8 @@ TEST_F(Exact, SimulatorGivesTheSameBitsForEveryPreset) {
   const Target& target = device().target();
   std::vector<Case> cases;
   for (const std::string& preset : preset_names())
-    for (const Arithmetic& arithmetic : kArithmetics) add_if_legal(cases, {product_of(144, 80, 144, arithmetic), preset}, target);
+    for (const Arithmetic& arithmetic : kArithmetics)
+      add_if_legal(cases, {product_of(144, 80, 144, arithmetic), preset}, target);
   ASSERT_GE(cases.size(), presets().size());
   parallel_for(std::ssize(cases), [&](int64_t i) {
     const Case& c = cases[i];
@@ -78,10 +79,13 @@ TEST_F(Exact, DefaultsStayCloseToF64OnNormalData) {
 }
 
 TEST_F(Random, ProblemsAreExactWithGuardsIntact) {
-  expect_exact(device(), random_cases(device().target(), {.families = sized(625, 4), .members = sized(32, 2), .largest = sized(700, 100)}));
+  expect_exact(device(), random_cases(device().target(), {.families = sized(625, 4),
+                                                          .members = sized(32, 2),
+                                                          .largest = sized(700, 100)}));
 }
 
-// For compute-sanitizer, which sees an access only once it leaves its allocation: so there are no guard bands.
+// For compute-sanitizer, which sees an access only once it leaves its allocation: so there are no guard
+// bands.
 void run_on_tight_allocations(Device& device, const Case& c) {
   const Executable executable(device, plan_for(device, c.problem, {c.schedule, c.sm_limit}));
   std::vector<uint64_t> arguments(kFirstInput + c.problem.inputs.size());
@@ -100,7 +104,8 @@ void run_on_tight_allocations(Device& device, const Case& c) {
 
 TEST_F(Memcheck, EveryFamilyStaysInsideItsOperands) {
   const Target& target = device().target();
-  std::vector<Case> cases = random_cases(target, {.families = sized(64, 4), .members = 1, .largest = sized(200, 50)});
+  std::vector<Case> cases =
+      random_cases(target, {.families = sized(64, 4), .members = 1, .largest = sized(200, 50)});
   for (const std::string& preset : preset_names()) {
     add_if_legal(cases, {product_of(48, 80, 48, {DType::kF16}, "nt"), preset}, target);
     add_if_legal(cases, {product_of(35, 21, 19, {DType::kF16}, "tn"), preset}, target);

@@ -20,9 +20,11 @@ Values waves(double speed) {
 
 TEST_F(Numerics, ZeroAlphaAndZeroBetaHideNaN) {
   const auto gemm = [](float alpha, const Array& a, float beta, const Array& c) {
-    EXPECT_EQ(tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, 4, 4, 4, &alpha, a.data, TILEWRIGHT_F32, 4, 0, a.data,
-                              TILEWRIGHT_F32, 4, 0, &beta, const_cast<void*>(c.data), TILEWRIGHT_F32, 4, 0, 1, TILEWRIGHT_COMPUTE_F32),
-              TILEWRIGHT_SUCCESS) << tilewright_last_error();
+    EXPECT_EQ(tilewright_gemm(nullptr, TILEWRIGHT_OP_N, TILEWRIGHT_OP_N, 4, 4, 4, &alpha, a.data,
+                              TILEWRIGHT_F32, 4, 0, a.data, TILEWRIGHT_F32, 4, 0, &beta,
+                              const_cast<void*>(c.data), TILEWRIGHT_F32, 4, 0, 1, TILEWRIGHT_COMPUTE_F32),
+              TILEWRIGHT_SUCCESS)
+        << tilewright_last_error();
     return c.read();
   };
   const auto square = [](double value) { return Array(kF32, 4, 4, all(value)); };
@@ -32,7 +34,8 @@ TEST_F(Numerics, ZeroAlphaAndZeroBetaHideNaN) {
 }
 
 TEST_F(Numerics, PartialSumsAreWide) {
-  const Array a(kF16, 1, 4096, all(8)), b(kF16, 4096, 1, [](int64_t row, int64_t) { return row < 2048 ? 8 : -8; });
+  const Array a(kF16, 1, 4096, all(8)),
+      b(kF16, 4096, 1, [](int64_t row, int64_t) { return row < 2048 ? 8 : -8; });
   for (const std::string& schedule : {std::string(), families().front() + ",tile=64x32,split=2"}) {
     const Array out(kF16, 1, 1);
     matmul({a, b, out}, {.schedule = schedule});

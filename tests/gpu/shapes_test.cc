@@ -11,8 +11,8 @@ namespace {
 
 using enum tilewright::Type;
 using testing::Each;
-using tilewright::Matrix;
 using tilewright::matmul;
+using tilewright::Matrix;
 
 using Huge = GpuTest;
 
@@ -32,22 +32,31 @@ class Shapes : public GpuTest {
 TEST_F(Shapes, BatchStridePasses32Bits) {
   constexpr int64_t kStride = int64_t{1} << 30, kBytes = 16 * 16 * 2;
   const tilewright::Buffer memory(2 * kStride * 2 + 3 * kBytes);
-  const auto place = [&](int operand, int batch) { return Address(memory.data()) + operand * kBytes + batch * kStride * 2; };
-  const auto batch_of = [&](int operand) { return Matrix{reinterpret_cast<void*>(place(operand, 0)), kF16, 16, 16, 16, 1, 3, kStride}; };
+  const auto place = [&](int operand, int batch) {
+    return Address(memory.data()) + operand * kBytes + batch * kStride * 2;
+  };
+  const auto batch_of = [&](int operand) {
+    return Matrix{reinterpret_cast<void*>(place(operand, 0)), kF16, 16, 16, 16, 1, 3, kStride};
+  };
   for (const std::string& family : families()) {
-    for (int i = 0; i < 9; ++i) device().copy(place(i % 3, i / 3), Address(Array(kF16, 16, 16, integers(i)).data), kBytes);
+    for (int i = 0; i < 9; ++i)
+      device().copy(place(i % 3, i / 3), Address(Array(kF16, 16, 16, integers(i)).data), kBytes);
     matmul({batch_of(0), batch_of(1), batch_of(2)}, {.schedule = family});
     for (int batch = 0; batch < 3; ++batch) {
       const Array out(kF16, 16, 16);
       device().copy(Address(out.data), place(2, batch), kBytes);
-      EXPECT_EQ(out.read(), table(16, 16, product(integers(3 * batch), integers(3 * batch + 1), 16))) << family;
+      EXPECT_EQ(out.read(), table(16, 16, product(integers(3 * batch), integers(3 * batch + 1), 16)))
+          << family;
     }
   }
 }
 
 TEST_F(Huge, ResultPasses32Bits) {
   for (const std::string& family : families())
-    EXPECT_EQ(check(device(), {product_of(46400, 46400, 16, {DType::kF16}), family}, Data::kExact, Coverage::kSample).failure, "");
+    EXPECT_EQ(check(device(), {product_of(46400, 46400, 16, {DType::kF16}), family}, Data::kExact,
+                    Coverage::kSample)
+                  .failure,
+              "");
 }
 
 TEST_F(Huge, GridPasses16Bits) {
@@ -71,11 +80,13 @@ TEST_F(Shapes, EmptyKGivesTheEpilogueOfZero) {
 }
 
 TEST_F(Shapes, RaggedM) {
-  for (const int m : {24, 1752}) expect_exact_on_every_family({product_of(m, sized(512, 16), sized(256, 16), {DType::kF16})});
+  for (const int m : {24, 1752})
+    expect_exact_on_every_family({product_of(m, sized(512, 16), sized(256, 16), {DType::kF16})});
 }
 
 TEST_F(Shapes, RaggedKReadsNothingOfTheNextRow) {
-  const Array a(kBF16, 4, 33, [](int64_t row, int64_t) { return row == 0 ? 1 : NAN; }), b(kBF16, 33, 8, all(1));
+  const Array a(kBF16, 4, 33, [](int64_t row, int64_t) { return row == 0 ? 1 : NAN; }),
+      b(kBF16, 33, 8, all(1));
   for (const std::string& family : families(DType::kBF16)) {
     const Array out(kF32, 4, 8);
     matmul({a, b, out}, {.schedule = family});
@@ -87,11 +98,13 @@ TEST_F(Shapes, RaggedKReadsNothingOfTheNextRow) {
 TEST_F(Shapes, EveryScheduleThatTheTunerMayPick) {
   const Target& target = device().target();
   std::vector<Case> cases;
-  for (const Problem& problem : {product_of(sized(1000, 72), sized(1048, 40), sized(1096, 136), {DType::kF16}),
-                                 product_of(5, sized(1048, 72), sized(4104, 264), {DType::kF16})}) {
+  for (const Problem& problem :
+       {product_of(sized(1000, 72), sized(1048, 40), sized(1096, 136), {DType::kF16}),
+        product_of(5, sized(1048, 72), sized(4104, 264), {DType::kF16})}) {
     const std::vector<Candidate> ranked = rank_schedules(problem, target);
     const size_t step = sized(1, std::max<int>(1, ranked.size() / 6));
-    for (size_t i = 0; i < ranked.size(); i += step) cases.push_back({problem, to_string(ranked[i].schedule)});
+    for (size_t i = 0; i < ranked.size(); i += step)
+      cases.push_back({problem, to_string(ranked[i].schedule)});
   }
   expect_exact(device(), cases);
 }
@@ -103,13 +116,25 @@ TEST_F(Shapes, SplitKOnARaggedGrid) {
 TEST_F(Shapes, MoreSplitsThanSteps) {
   expect_exact_on_every_family({product_of(129, 16, 16, {DType::kF16})}, ",split=8");
   if (device().target().sm != 90) return;
-  EXPECT_EQ(check(device(), {product_of(129, 16, 72, {DType::kF16}), "wgmma,tile=128x64,split=8,reduce=cluster"}).failure, "");
+  EXPECT_EQ(
+      check(device(), {product_of(129, 16, 72, {DType::kF16}), "wgmma,tile=128x64,split=8,reduce=cluster"})
+          .failure,
+      "");
 }
 
 TEST_F(Shapes, OneMisalignedPointerAfterAnAlignedCall) {
-  const auto expected = table(32, 32, [](int64_t row, int64_t col) { return product(integers(0), integers(1), 32)(row, col) + integers(2)(0, col); });
-  for (const auto [a_offset, b_offset, bias_offset, out_offset] :
-       {std::array{0, 0, 0, 0}, {1, 0, 0, 0}, {2, 0, 0, 0}, {0, 1, 0, 0}, {0, 2, 0, 0}, {0, 0, 1, 0}, {0, 0, 2, 0}, {0, 0, 0, 1}, {0, 0, 0, 2}}) {
+  const auto expected = table(32, 32, [](int64_t row, int64_t col) {
+    return product(integers(0), integers(1), 32)(row, col) + integers(2)(0, col);
+  });
+  for (const auto [a_offset, b_offset, bias_offset, out_offset] : {std::array{0, 0, 0, 0},
+                                                                   {1, 0, 0, 0},
+                                                                   {2, 0, 0, 0},
+                                                                   {0, 1, 0, 0},
+                                                                   {0, 2, 0, 0},
+                                                                   {0, 0, 1, 0},
+                                                                   {0, 0, 2, 0},
+                                                                   {0, 0, 0, 1},
+                                                                   {0, 0, 0, 2}}) {
     const Array a(kF16, 32, 32, integers(0), a_offset), b(kF16, 32, 32, integers(1), b_offset);
     const Array bias(kF16, 1, 32, integers(2), bias_offset), out(kF16, 32, 32, all(0), out_offset);
     matmul({a, b, out, {{"bias", bias}}}, {.epilogue = "acc + bias"});
@@ -133,7 +158,8 @@ TEST_F(Shapes, StridedOutputKeepsItsGaps) {
 
 TEST_F(Shapes, OutputMayBeTheResidualButNotAnOperand) {
   const Array a(kF16, 32, 32, all(1)), b(kF16, 32, 32, all(2));
-  EXPECT_THAT([&] { matmul({a, b, a}); }, testing::ThrowsMessage<tilewright::Error>(testing::HasSubstr("the output overlaps a")));
+  EXPECT_THAT([&] { matmul({a, b, a}); },
+              testing::ThrowsMessage<tilewright::Error>(testing::HasSubstr("the output overlaps a")));
   EXPECT_THAT(a.read(), Each(1));
   for (const std::string& family : families()) {
     const Array out(kF16, 32, 32, all(5));
@@ -145,7 +171,8 @@ TEST_F(Shapes, OutputMayBeTheResidualButNotAnOperand) {
 TEST_F(Shapes, ClusterWithOneStep) {
   if (device().target().sm != 90) GTEST_SKIP() << "clusters need sm_90";
   const Problem problem = product_of(130, 72, 8, {DType::kF16});
-  expect_exact(device(), std::vector<Case>{{problem, "wgmma,tile=64x64,cluster=2x1"}, {problem, "wgmma,tile=64x64,cluster=1x2"},
+  expect_exact(device(), std::vector<Case>{{problem, "wgmma,tile=64x64,cluster=2x1"},
+                                           {problem, "wgmma,tile=64x64,cluster=1x2"},
                                            {problem, "wgmma,tile=64x64,cluster=2x1", /*sm_limit=*/2}});
 }
 

@@ -15,8 +15,8 @@ namespace {
 
 using enum tilewright::Type;
 using testing::Each;
-using tilewright::Matrix;
 using tilewright::matmul;
+using tilewright::Matrix;
 
 using Streams = GpuTest;
 using Figures = GpuTest;
@@ -53,7 +53,8 @@ class Repeats {
     device_.download(outputs.data(), outputs_.address(), bytes_ * count_);
     clear();
     int differing = 0;
-    for (int i = 0; i < count_; ++i) differing += std::memcmp(&outputs[i * bytes_], right.data(), bytes_) != 0;
+    for (int i = 0; i < count_; ++i)
+      differing += std::memcmp(&outputs[i * bytes_], right.data(), bytes_) != 0;
     return differing;
   }
 
@@ -75,7 +76,8 @@ TEST_F(Streams, ManyTilesABlockWithAlternatingInputs) {
   const ContextScope scope(device());
   const int count = sized(500, 1);
   for (const std::string& family : families()) {
-    const Case c{product_of(sized(384, 192), sized(512, 64), 64, {DType::kF16}), family + ",tile=64x64", /*sm_limit=*/2};
+    const Case c{product_of(sized(384, 192), sized(512, 64), 64, {DType::kF16}), family + ",tile=64x64",
+                 /*sm_limit=*/2};
     Repeats first(device(), c, Data::kExact, count), second(device(), c, Data::kNormal, count);
     for (int i = 0; i < count; ++i) first.launch(i, nullptr), second.launch(i, nullptr);
     EXPECT_EQ(first.wrong(nullptr) + second.wrong(nullptr), 0) << family;
@@ -88,14 +90,20 @@ TEST_F(Streams, ReadsWhatThePreviousKernelWrote) {
   const OwnedHandle stream = make_stream();
   const int64_t k = sized(16384, 16);
   const Array ones(kF16, 64, k, all(1));
-  const tilewright::Options writing{.epilogue = "2 * acc / k", .schedule = families().front() + ",tile=64x64"};
+  const tilewright::Options writing{.epilogue = "2 * acc / k",
+                                    .schedule = families().front() + ",tile=64x64"};
   const std::array<double, 4> expected = {129, 129, 66, 130};
   for (int written = 0; written < 4; ++written) {
-    for (int round = 0; round < sized(3, 1); ++round) {  // In the first, the reader is late: it must be compiled.
-      const std::array<Array, 4> in = {Array(kF16, 64, 64, all(1)), Array(kF16, 64, 64, all(1)), Array(kF16, 1, 64, all(1)), Array(kF16, 1, 64, all(1))};
+    for (int round = 0; round < sized(3, 1);
+         ++round) {  // In the first, the reader is late: it must be compiled.
+      const std::array<Array, 4> in = {Array(kF16, 64, 64, all(1)), Array(kF16, 64, 64, all(1)),
+                                       Array(kF16, 1, 64, all(1)), Array(kF16, 1, 64, all(1))};
       const Array out(kF16, 64, 64);
-      matmul({Matrix{ones.data, kF16, in[written].rows, k}, ones.transposed(), in[written], {{"k", float(k)}}}, writing, stream.get());
-      matmul({in[0], in[1], out, {{"bias", in[2]}, {"scale", in[3]}}}, {.epilogue = "(acc + bias) * scale"}, stream.get());
+      matmul(
+          {Matrix{ones.data, kF16, in[written].rows, k}, ones.transposed(), in[written], {{"k", float(k)}}},
+          writing, stream.get());
+      matmul({in[0], in[1], out, {{"bias", in[2]}, {"scale", in[3]}}}, {.epilogue = "(acc + bias) * scale"},
+             stream.get());
       device().synchronize(stream.get());
       EXPECT_THAT(out.read(), Each(expected[written])) << "operand " << written;
     }
@@ -106,7 +114,8 @@ TEST_F(Streams, LaunchesAndThenReplaysAgree) {
   const ContextScope scope(device());
   const OwnedHandle stream = make_stream();
   for (const std::string& schedule : {std::string(), families().front() + ",tile=64x64,split=4"}) {
-    Repeats repeats(device(), {product_of(8, sized(8192, 32), sized(8192, 256), {DType::kF16}), schedule}, Data::kExact, 1);
+    Repeats repeats(device(), {product_of(8, sized(8192, 32), sized(8192, 256), {DType::kF16}), schedule},
+                    Data::kExact, 1);
     const Graph graph(stream.get(), [&] { repeats.launch_all(stream.get()); });
     for (int i = 0; i < 6; ++i) {
       i < 3 ? repeats.launch_all(stream.get()) : graph.launch(stream.get());
@@ -118,7 +127,8 @@ TEST_F(Streams, LaunchesAndThenReplaysAgree) {
 class SideBySide : public GpuTest {
  protected:
   static Case with_workspace() {
-    return {product_of(16, sized(256, 32), sized(16384, 256), {DType::kF16}), families().front() + ",tile=64x64,split=4"};
+    return {product_of(16, sized(256, 32), sized(16384, 256), {DType::kF16}),
+            families().front() + ",tile=64x64,split=4"};
   }
 };
 
@@ -126,7 +136,8 @@ TEST_F(SideBySide, TwoStreams) {
   const ContextScope scope(device());
   const OwnedHandle one = make_stream(), other = make_stream();
   const int count = sized(1000, 2);
-  Repeats first(device(), with_workspace(), Data::kExact, count), second(device(), with_workspace(), Data::kNormal, count);
+  Repeats first(device(), with_workspace(), Data::kExact, count),
+      second(device(), with_workspace(), Data::kNormal, count);
   for (int i = 0; i < count; ++i) first.launch(i, one.get()), second.launch(i, other.get());
   EXPECT_EQ(first.wrong(one.get()) + second.wrong(other.get()), 0);
 }
@@ -135,7 +146,8 @@ TEST_F(SideBySide, TwoGraphsCapturedOnOneStream) {
   const ContextScope scope(device());
   const OwnedHandle one = make_stream(), other = make_stream();
   const int count = sized(20, 2);
-  Repeats first(device(), with_workspace(), Data::kExact, count), second(device(), with_workspace(), Data::kNormal, count);
+  Repeats first(device(), with_workspace(), Data::kExact, count),
+      second(device(), with_workspace(), Data::kNormal, count);
   const Graph first_graph(one.get(), [&] { first.launch_all(one.get()); });
   const Graph second_graph(one.get(), [&] { second.launch_all(one.get()); });
   for (int round = 0; round < sized(10, 1); ++round) {
@@ -150,7 +162,8 @@ TEST_F(Streams, CaptureSurvivesAColdCall) {
   const OwnedHandle stream = make_stream();
   const Array a(kF16, 16, 256, all(1)), out(kF16, 16, 16, all(0));
   const Graph graph(stream.get(), [&] {
-    matmul({a, a.transposed(), out}, {.epilogue = "acc + 123", .schedule = families().front() + ",tile=64x32,split=2"}, stream.get());
+    matmul({a, a.transposed(), out},
+           {.epilogue = "acc + 123", .schedule = families().front() + ",tile=64x32,split=2"}, stream.get());
   });
   EXPECT_THAT(out.read(), Each(0));
   graph.launch(stream.get());
@@ -175,7 +188,8 @@ void call_from_threads(Device& device, int calls_each, const tilewright::Options
       const OwnedHandle stream = (ContextScope(device), make_stream());
       for (int i = 0; i < calls_each; ++i) {
         const int64_t m = 64 - i % 4 * 8;
-        matmul({{a.data, kF16, m, 128}, b.transposed(), {out.data, kF16, m, 64}}, i % 2 ? split : tilewright::Options(), stream.get());
+        matmul({{a.data, kF16, m, 128}, b.transposed(), {out.data, kF16, m, 64}},
+               i % 2 ? split : tilewright::Options(), stream.get());
       }
       device.synchronize(stream.get());
       EXPECT_THAT(out.read(), Each(128 * thread));
@@ -194,7 +208,8 @@ TEST_F(Streams, ManyCallsFromEightThreadsLeakNothing) {
   };
   const auto [host_before, device_before] = in_use_after(sized(12500, 4));
   const auto [host_after, device_after] = in_use_after(sized(12500, 8));
-  fmt::print("growth: {} B on the host, {} B on the GPU\n", host_after - host_before, device_after - device_before);
+  fmt::print("growth: {} B on the host, {} B on the GPU\n", host_after - host_before,
+             device_after - device_before);
   // A leak of the smallest block in each call would be 3 MB, and one of each workspace 1 GB.
   EXPECT_LT(host_after - host_before, 1 << 20);
   EXPECT_LE(device_after - device_before, sized(32 << 20, 0));  // The pool may grow by one of its chunks.
@@ -202,7 +217,9 @@ TEST_F(Streams, ManyCallsFromEightThreadsLeakNothing) {
 
 TEST_F(Figures, ColdAndWarmCalls) {
   using Clock = std::chrono::steady_clock;
-  const auto us_since = [](Clock::time_point start) { return std::chrono::duration<double, std::micro>(Clock::now() - start).count(); };
+  const auto us_since = [](Clock::time_point start) {
+    return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+  };
   const int size = sized(2048, 64), calls = sized(500, 1);
   const Array a(kF16, size, size, all(1)), out(kF32, size, size);
   // No cache on any disk has seen this constant.

@@ -18,7 +18,8 @@ TEST(Scratch, SeesEachKindOfStrayWrite) {
   Problem problem = product_of(5, 6, 7, {DType::kF32});
   problem.out.row_stride = 8;
   Scratch scratch(device, problem);
-  const std::pair<int, const char*> faults[] = {{9, "out[0, 1, 1] is 0.5"}, {6, "a gap"}, {-1, "before the output"}, {38, "after the output"}};
+  const std::pair<int, const char*> faults[] = {
+      {9, "out[0, 1, 1] is 0.5"}, {6, "a gap"}, {-1, "before the output"}, {38, "after the output"}};
   for (const auto& [element, words] : faults) {
     ASSERT_EQ(scratch.check(*prepare(device, problem, {"naive"})).failure, "");
     reinterpret_cast<float*>(scratch.arguments()[kSlotOut])[element] = 0.5;
@@ -34,7 +35,9 @@ TEST(Scratch, SeesOneDroppedTerm) {
   Problem shorter = problem;
   shorter.k -= 1;
   for (const Data data : {Data::kExact, Data::kNormal})
-    EXPECT_FALSE(Scratch(device, problem, {.data = data}).check(*prepare(device, shorter, {"naive,tile=8x32,warps=8x1"})).ok());
+    EXPECT_FALSE(Scratch(device, problem, {.data = data})
+                     .check(*prepare(device, shorter, {"naive,tile=8x32,warps=8x1"}))
+                     .ok());
 }
 
 TEST(Reference, ItsTableAgreesWithPlainSums) {
@@ -43,7 +46,8 @@ TEST(Reference, ItsTableAgreesWithPlainSums) {
   for (int row = 0; row < 300; row += 37) {
     for (int col = 0; col < 200; col += 23) {
       double sum = 0;
-      for (int i = 0; i < 1100; ++i) sum += a.values[(i * 300 + row) % a.values.size()] * b.values[(i * 200 + col) % b.values.size()];
+      for (int i = 0; i < 1100; ++i)
+        sum += a.values[(i * 300 + row) % a.values.size()] * b.values[(i * 200 + col) % b.values.size()];
       EXPECT_EQ(reference.at(0, row, col).value, sum);
     }
   }
@@ -53,7 +57,8 @@ std::set<int64_t> bytes_of(const Footprint& footprint, int64_t address) {
   std::set<int64_t> bytes;
   for (int64_t row = 0; row < footprint.axes[1].extent; ++row)
     for (int64_t col = 0; col < footprint.axes[2].extent; ++col)
-      for (int i = 0; i < size_of(footprint.type); ++i) bytes.insert(address + footprint.offset(0, row, col) + i);
+      for (int i = 0; i < size_of(footprint.type); ++i)
+        bytes.insert(address + footprint.offset(0, row, col) + i);
   return bytes;
 }
 
@@ -67,7 +72,8 @@ TEST(Overlap, AgreesWithAListOfBytes) {
     const std::vector<Footprint> all = footprints_of(problem);
     const int address = 1000 + within(40);
     const std::set<int64_t> out = bytes_of(all[0], 1000);
-    const bool shared = std::ranges::any_of(bytes_of(all[1], address), [&](int64_t byte) { return out.contains(byte); });
+    const bool shared =
+        std::ranges::any_of(bytes_of(all[1], address), [&](int64_t byte) { return out.contains(byte); });
     ASSERT_EQ(overlap(all[0], 1000, all[1], address), shared) << "trial " << trial;
   }
 }

@@ -72,7 +72,8 @@ TEST(DiskCache, PastItsCapacityDropsWhatWasUsedLongestAgo) {
   const DiskCache cache(folder / "", 2500);
   std::ofstream(folder / "notes.txt") << std::string(5000, 'x');
   for (const char* key : {"used", "unused"}) cache.store(key, std::string(1000, 'x'));
-  for (const auto& file : fs::directory_iterator(folder / "")) fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
+  for (const auto& file : fs::directory_iterator(folder / ""))
+    fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
   ASSERT_TRUE(cache.find("used"));
   cache.store("new", std::string(1000, 'x'));
   EXPECT_TRUE(cache.find("used") && cache.find("new") && fs::exists(folder / "notes.txt"));
@@ -83,7 +84,9 @@ TEST(TuningFile, DecidesTheScheduleOfItsProblemOnItsGpu) {
   const TemporaryFolder folder;
   Device& device = simulated_device({});
   const Problem tuned = product_of(71, 8, 8, {DType::kF16}), elsewhere = product_of(72, 8, 8, {DType::kF16});
-  const auto preset = [&](const Problem& problem) { return prepare(device, problem)->plan().schedule.preset; };
+  const auto preset = [&](const Problem& problem) {
+    return prepare(device, problem)->plan().schedule.preset;
+  };
   save_tuning(folder / "t.json", {device.name(), tuning_key(tuned, 0), "naive"});
   save_tuning(folder / "t.json", {"another GPU", tuning_key(elsewhere, 0), "naive"});
   EXPECT_NE(preset(tuned), "naive");
@@ -101,17 +104,19 @@ TEST(TuningFile, AStaleScheduleIsNamed) {
 
 TEST(TuningFile, ProcessesMergeWithoutLoss) {
   const TemporaryFolder folder;
-  successes_in_processes(8, [&](int i) { return save_tuning(folder / "t.json", {"gpu", std::to_string(i), "fma"}), true; });
+  successes_in_processes(
+      8, [&](int i) { return save_tuning(folder / "t.json", {"gpu", std::to_string(i), "fma"}), true; });
   EXPECT_EQ(load_tuning_file(folder / "t.json"), 8);
 }
 
 TEST(TuningFile, ABadOneIsRefusedAndLeftWhole) {
   const TemporaryFolder folder;
   const std::string path = folder / "t.json";
-  const std::pair<std::string, const char*> bad[] = {{R"({"version": 2, "gpus": {}})", "of version 2"},
-                                                     {R"({"version": 1, "gpus": {"g": {"p": 3}}})", "is not a tuning file"},
-                                                     {R"({"version": 1, "gp)", "is not a tuning file"},
-                                                     {std::string(100'000, '['), "nested too deeply"}};
+  const std::pair<std::string, const char*> bad[] = {
+      {R"({"version": 2, "gpus": {}})", "of version 2"},
+      {R"({"version": 1, "gpus": {"g": {"p": 3}}})", "is not a tuning file"},
+      {R"({"version": 1, "gp)", "is not a tuning file"},
+      {std::string(100'000, '['), "nested too deeply"}};
   for (const auto& [text, words] : bad) {
     std::ofstream(path) << text;
     EXPECT_REFUSED(load_tuning_file(path), words);

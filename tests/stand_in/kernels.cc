@@ -48,20 +48,24 @@ auto or_fail(cu::Result code, const auto& body) {
 }
 
 void require_known_ptx_version(const char* ptx) {
-  static const std::map<int, int> kNewestByDriver = {{12000, 80}, {12040, 84}, {12060, 85}, {12080, 87}, {13000, 90}};
+  static const std::map<int, int> kNewestByDriver = {
+      {12000, 80}, {12040, 84}, {12060, 85}, {12080, 87}, {13000, 90}};
   int driver = 0, major = 0, minor = 0;
   cuDriverGetVersion(&driver);
   const char* line = std::strstr(ptx, ".version ");
   require(line && std::sscanf(line, ".version %d.%d", &major, &minor) == 2, kInvalidPtx);
-  require(major * 10 + minor <= std::prev(kNewestByDriver.upper_bound(driver))->second, kUnsupportedPtxVersion);
+  require(major * 10 + minor <= std::prev(kNewestByDriver.upper_bound(driver))->second,
+          kUnsupportedPtxVersion);
 }
 
 void run(const Function& function, sim::Launch launch) {
   for (const auto& [base, allocation] : machine.allocations) {
-    if (allocation.gpu == function.gpu) launch.buffers.push_back({"memory", reinterpret_cast<void*>(base), allocation.bytes, true});
+    if (allocation.gpu == function.gpu)
+      launch.buffers.push_back({"memory", reinterpret_cast<void*>(base), allocation.bytes, true});
   }
   const sim::Result result = or_fail(kInvalidValue, [&] { return function.program.run(launch); });
-  for (const sim::Hazard& hazard : result.hazards) std::fprintf(stderr, "stand-in driver: %s\n", to_string(hazard).c_str());
+  for (const sim::Hazard& hazard : result.hazards)
+    std::fprintf(stderr, "stand-in driver: %s\n", to_string(hazard).c_str());
   require(result.hazards.empty(), kIllegalAddress);
   ++machine.counts.launches;
   machine.counts.last_launch_gpu = function.gpu->ordinal;
@@ -71,7 +75,8 @@ void run(const Function& function, sim::Launch launch) {
 sim::Launch launch_of(const cu::LaunchConfig& config, const Function& function, void** parameters) {
   require(function.gpu == &current_gpu(), kInvalidHandle);
   require(config.grid[0] > 0 && static_cast<int>(config.shared_bytes) <= function.max_dynamic_shared_bytes);
-  sim::Launch launch{.dynamic_shared_bytes = config.shared_bytes, .parameters = function.program.pack_parameters(parameters)};
+  sim::Launch launch{.dynamic_shared_bytes = config.shared_bytes,
+                     .parameters = function.program.pack_parameters(parameters)};
   std::ranges::copy(config.grid, launch.grid.begin());
   std::ranges::copy(config.block, launch.block.begin());
   for (const cu::LaunchAttribute& attribute : std::span(config.attributes, config.attribute_count)) {

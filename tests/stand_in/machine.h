@@ -110,7 +110,7 @@ cu::Result guarded(const auto& body) {
 }  // namespace tw::stand_in
 
 // Defines an entry point, whose body returns nothing and may throw a Failure.
-#define TW_ENTRY(name, parameters, ...)                                        \
-  extern "C" [[gnu::visibility("default")]] tw::cu::Result name parameters {   \
-    return tw::stand_in::guarded([&] __VA_ARGS__);                             \
+#define TW_ENTRY(name, parameters, ...)                                      \
+  extern "C" [[gnu::visibility("default")]] tw::cu::Result name parameters { \
+    return tw::stand_in::guarded([&] __VA_ARGS__);                           \
   }

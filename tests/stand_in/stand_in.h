@@ -1,9 +1,11 @@
 #pragma once
 
-// A libcuda.so.1 whose GPUs are the simulator. It refuses what the real driver refuses, as far as we rely on it.
-// Work is done at once, in host memory. A graph of many launches is taken for a benchmark's: it only takes time.
+// A libcuda.so.1 whose GPUs are the simulator. It refuses what the real driver refuses, as far as we rely on
+// it. Work is done at once, in host memory. A graph of many launches is taken for a benchmark's: it only
+// takes time.
 //
-// cuInit reads STAND_IN_GPUS (by default "90"; "80,90" is two GPUs), and cuDriverGetVersion STAND_IN_VERSION (13000).
+// cuInit reads STAND_IN_GPUS (by default "90"; "80,90" is two GPUs), and cuDriverGetVersion STAND_IN_VERSION
+// (13000).
 
 #include <cstdint>
 
