@@ -174,6 +174,10 @@ class KernelWriter {
     return {fmt::format("{}({}, {})", name, typed(e.operand(0)), typed(e.operand(1)))};
   }
 
+  Infix high_product(const Expr& e, Type result) const {
+    return {fmt::format("{}({})", cuda_type(result), typed_call(e->type == Type::kI64 ? "__umul64hi" : "__umulhi", e).text)};
+  }
+
   Infix call(const ir::Instruction& instruction, const std::vector<Expr>& operands) const {
     const std::string& form = instruction.cuda;
     if (form.starts_with('(')) {
@@ -204,6 +208,7 @@ class KernelWriter {
         return Infix{arrays_.at(e->array->serial) +
                      (e->array->size > 1 ? "[" + text(e.operand(0)) + "]" : "")};
       case Op::kCast:
+        if (e->type == Type::kI32 && e.operand(0)->op == Op::kMulHigh) return high_product(e.operand(0), e->type);
         return to_call(conversion(e.operand(0)->type, e->type), e->operands, speller_);
       case Op::kCall:
         return call(*e->instruction, e->operands);
@@ -211,8 +216,7 @@ class KernelWriter {
       case Op::kMax:
         return typed_call(e->op == Op::kMin ? "min" : "max", e);
       case Op::kMulHigh:
-        return Infix{fmt::format("{}({})", cuda_type(e->type),
-                                 typed_call(e->type == Type::kI64 ? "__umul64hi" : "__umulhi", e).text)};
+        return high_product(e, e->type);
       case Op::kSelect:
         if (e.operand(1)->op != Op::kConstant || e->type != Type::kI64) return std::nullopt;
         return Infix{fmt::format("{} ? {} : {}", infix(e.operand(0)).at(Infix::kLogic), typed(e.operand(1)),

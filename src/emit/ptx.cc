@@ -66,9 +66,13 @@ class KernelWriter {
   void operator()(const ir::Declare& declare) { values_.declare(*declare.registers.array); }
   void operator()(const ir::Assign& assign) {
     values_.compute(values_.in_register(assign.target), assign.value, guard_);
+    values_.forget(assign.target->reads);
   }
   void operator()(const ir::Execute& execute) {
     values_.execute(*execute.instruction, execute.operands, guard_);
+    for (size_t i = 0; i < execute.operands.size(); ++i) {
+      if (execute.instruction->operands[i].is_written()) values_.forget(execute.operands[i]->reads);
+    }
   }
   void operator()(const ir::Comment& comment) { values_.line("// " + comment_text(comment.text)); }
 
@@ -132,10 +136,7 @@ class KernelWriter {
   }
 
   void statements(const ir::Block& body) {
-    for (const ir::Statement& statement : body) {
-      values_.end_statement();
-      std::visit(*this, statement);
-    }
+    for (const ir::Statement& statement : body) std::visit(*this, statement);
   }
 
   void block(const ir::Block& body) {
@@ -151,6 +152,7 @@ class KernelWriter {
   }
 
   void start_loop(const std::string& label) {
+    values_.forget(~uint64_t{0});  // The last lap may have written any of them.
     values_.label(label);
     values_.line(".pragma \"nounroll\";");
   }

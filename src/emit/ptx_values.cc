@@ -80,8 +80,8 @@ void PtxValues::compute(const std::string& target, const Expr& e, const std::str
     compute(target, e.operand(0), guard);
   } else if (e->op == Op::kCall && is_one_instruction(*e->instruction)) {
     execute(*e->instruction, e->operands, guard, target);
-  } else if (e->op ==
-             Op::kCall) {  // It may write its result before it has read an operand in the same register.
+  } else if (e->op == Op::kCall) {
+    // It may write its result before it has read an operand in the same register.
     const std::string result = temporary(e->type);
     execute(*e->instruction, e->operands, "", result);
     line(fmt::format("{}mov{} {}, {};", guard, bit_suffix(e->type), target, result));
@@ -218,17 +218,19 @@ std::string PtxValues::temporary(Type type) {
 }
 
 const std::string* PtxValues::find(const Expr& e) const {
-  const auto& known = e->pinned ? pinned_ : values_;
-  const auto found = known.find(e);
-  return found == known.end() ? nullptr : &found->second;
+  const auto found = values_.find(e);
+  return found == values_.end() ? nullptr : &found->second;
 }
 
 void PtxValues::remember(const Expr& e, const std::string& place) {
-  if (e->pinned) {
-    pinned_.emplace(e, place);
-  } else if (values_.emplace(e, place).second) {
-    log_.push_back(e);
-  }
+  if (values_.emplace(e, place).second) log_.push_back(e);
+  arrays_read_ |= e->reads;
+}
+
+void PtxValues::forget(uint64_t arrays) {
+  if ((arrays_read_ & arrays) == 0) return;
+  std::erase_if(values_, [&](const auto& entry) { return (entry.first->reads & arrays) != 0; });
+  arrays_read_ &= ~arrays;
 }
 
 void PtxValues::define(const ir::Let& let) {

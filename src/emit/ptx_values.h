@@ -32,8 +32,8 @@ class PtxValues {
 
   size_t open_scope() const { return log_.size(); }
   void close_scope(size_t scope);
-  // Forgets what was computed from mutable registers.
-  void end_statement() { pinned_.clear(); }
+  // Forgets what was computed from these arrays, given as in Node::reads.
+  void forget(uint64_t arrays);
 
   void line(std::string_view text);
   void label(const std::string& name) { code_ += name + ":\n"; }
@@ -69,8 +69,8 @@ class PtxValues {
   std::map<std::string, Family> families_;
   std::unordered_map<int, Range> arrays_;  // By serial.
   std::unordered_map<ir::Expr, std::string> values_;
-  std::unordered_map<ir::Expr, std::string> pinned_;
   std::vector<ir::Expr> log_;  // The keys of values_, oldest first.
+  uint64_t arrays_read_ = 0;  // By the keys of values_.
   std::vector<const ir::Instruction*> instructions_;
   std::string code_;
 };

@@ -182,7 +182,8 @@ Expr Registers::operator[](const Expr& index) const {
                       .operands = {index},
                       .array = array,
                       .facts = array->facts,
-                      .pinned = true});
+                      .pinned = true,
+.reads = array->bit()});
 }
 
 Expr with_operands(const Expr& e, std::vector<Expr> operands) {

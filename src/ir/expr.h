@@ -42,6 +42,7 @@ struct Array {
   Type type = Type::kI32;
   int size = 1;
   Facts facts;  // Of every value that it ever holds.
+  uint64_t bit() const { return uint64_t{1} << (serial % 64); }  // For sets that may hold too much.
   bool operator==(const Array&) const = default;
 };
 
@@ -59,8 +60,8 @@ class Expr {
   bool defined() const { return node_ != nullptr; }
   std::optional<int64_t> as_constant() const;  // Of an integer or a Boolean.
   bool is(int64_t value) const { return as_constant() == value; }
-  bool operator==(const Expr&) const =
-      default;  // The same node. For a comparison on the device, see equal().
+  // The same node. For a comparison on the device, see equal().
+  bool operator==(const Expr&) const = default;
 
  private:
   static Expr literal(int64_t value);  // kI32 if it fits, else kI64.
@@ -78,6 +79,7 @@ struct Node {
   Facts facts;
   int depth = 0;        // The deepest loop whose variables this depends on.
   bool pinned = false;  // It reads a mutable register, so it may not leave its statement.
+  uint64_t reads = 0;  // A bit for each array that it reads: see Array::bit.
   uint64_t hash = 0;    // Of the structure, never of addresses: the same in every process.
 };
 
@@ -122,6 +124,19 @@ Expr call(const Instruction& instruction, std::vector<Expr> operands);
 
 // The operation of `e` on other operands, folded as above.
 Expr with_operands(const Expr& e, std::vector<Expr> operands);
+
+// The operation of `e` on what `change` makes of each operand.
+Expr map_operands(const Expr& e, auto&& change) {
+  for (size_t i = 0; i < e->operands.size(); ++i) {
+    Expr changed = change(e->operands[i]);
+    if (changed == e->operands[i]) continue;
+    std::vector<Expr> operands = e->operands;
+    operands[i] = std::move(changed);
+    for (++i; i < operands.size(); ++i) operands[i] = change(operands[i]);
+    return with_operands(e, std::move(operands));
+  }
+  return e;
+}
 
 inline Expr wide(const Expr& a) { return cast(Type::kI64, a); }
 

@@ -66,6 +66,7 @@ Expr intern_node(Node node) {
   for (const Expr& operand : node.operands) {
     node.depth = std::max(node.depth, operand->depth);
     node.pinned |= operand->pinned;
+    node.reads |= operand->reads;
   }
   node.hash = hash_of(node);
   Shard& shard = shard_of(node.hash);

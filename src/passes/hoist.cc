@@ -10,17 +10,20 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/measure.h"
 #include "passes/passes.h"
-#include "passes/substitute.h"
+#include "passes/sum.h"
 
 namespace tw::ir {
 namespace {
 
 constexpr int kRegisterBudget = 40;
+constexpr int kRegistersOfAnSm = 65536;
 
-int registers_of(const Expr& e) { return e->type == Type::kI64 ? 2 : 1; }
-
-bool is_rolled(const For* loop) { return loop != nullptr && loop->kind == For::Kind::kRolled; }
+struct Policy {
+  int budget;
+  int least_operations;  // Of a value that is worth lifting.
+};
 
 // A loop that deals work out to blocks. Its body is long, so what it would hoist is cheap to repeat.
 bool strides_over_grid(const For& loop) {
@@ -30,9 +33,8 @@ bool strides_over_grid(const For& loop) {
 bool has_loop_of_unknown_length(const Block& block) {
   return std::ranges::any_of(block, [](const Statement& statement) {
     const For* loop = std::get_if<For>(&statement);
-    bool found = is_rolled(loop) && (loop->end - loop->begin)->op != Op::kConstant;
-    for_each_block(statement,
-                   [&](const Block& inner) { found = found || has_loop_of_unknown_length(inner); });
+    bool found = loop != nullptr && (loop->end - loop->begin)->op != Op::kConstant;
+    for_each_block(statement, [&](const Block& inner) { found = found || has_loop_of_unknown_length(inner); });
     return found;
   });
 }
@@ -40,40 +42,38 @@ bool has_loop_of_unknown_length(const Block& block) {
 // A branch that only guards an access. Any other may run seldom, and must hold no register meanwhile.
 bool is_guard(const If& branch) {
   return branch.then_body.size() == 1 && std::holds_alternative<Execute>(branch.then_body[0]) &&
-         branch.else_body.size() <= 1;
+         branch.else_body.empty();
 }
 
-// Whether lifting `e` saves nothing, as the instruction that uses it can do its work.
+// Whether the instruction that uses `e` can do its outermost operation too.
 bool is_free(const Expr& e) {
-  if (e->op == Op::kConstant || e->op == Op::kVariable) return true;
-  const bool scales = e->op == Op::kMul && e.operand(1)->op == Op::kConstant;
-  return (scales || e->op == Op::kCast || e->op == Op::kNot) && is_free(e.operand(0));
+  const bool has_constant = (e->op == Op::kMul || e->op == Op::kAdd) && e.operand(1)->op == Op::kConstant;
+  return has_constant || e->op == Op::kCast || e->op == Op::kNot;
 }
 
 // Hoists from one loop.
 class LoopHoister {
  public:
-  LoopHoister(const Kernel& kernel, int& serial) : hints_(kernel.hints), serial_(serial) {}
+  LoopHoister(Kernel& kernel, const Policy& policy, int& serial)
+      : hints_(kernel.hints), policy_(policy), serial_(serial) {}
 
   void run(For& loop, Block& before) {
     varying_.insert(loop.variable);
     lift_lets(loop.body, before);
     search(loop.body);
-    Substitution names;
-    for (const Candidate& candidate : choose()) {
-      const Expr& value = candidate.value;
-      const Expr name = local(candidate.name, value->type, value->facts, --serial_, value->depth);
-      before.emplace_back(Let{name, names.apply(value)});
-      names.set(value, name);
+    if (registers_wanted() > policy_.budget) share_pointers(loop.body);
+    for (const auto& [value, name] : choose()) {
+      const Expr named = local(name, value->type, value->facts, --serial_, value->depth);
+      before.emplace_back(Let{named, replaced(value)});
+      replacements_[value] = named;
     }
-    names.apply(loop.body);
+    replace(loop.body);
   }
 
  private:
   struct Candidate {
     Expr value;
     std::string name;
-    int saving = 0;
   };
 
   void lift_lets(Block& body, Block& before) {
@@ -105,35 +105,64 @@ class LoopHoister {
 
   void search(const Block& block) {
     for (const Statement& statement : block) {
-      for_each_expr(statement, [&](const Expr& e) { search(e, nullptr); });
+      for_each_expr(statement, [&](const Expr& e) {
+        const bool is_new = e->type == Type::kI64 && !searched_.contains(e);
+        if (is_new) addresses_.push_back(e);
+        search(e, "offset", "offset");
+      });
       const If* branch = std::get_if<If>(&statement);
-      if (branch == nullptr || is_guard(*branch))
-        for_each_block(statement, [&](const Block& b) { search(b); });
+      if (branch == nullptr || is_guard(*branch)) for_each_block(statement, [&](const Block& b) { search(b); });
     }
   }
 
-  void search(const Expr& e, const std::string* hint) {
-    if (is_free(e) || e->op == Op::kRead || !searched_.insert(e).second) return;
-    const auto own = hints_.find(e);
-    if (own != hints_.end()) hint = &own->second;
-    if (!is_invariant(e) || (e->op == Op::kAdd && e.operand(1)->op == Op::kConstant)) {
-      for (const Expr& operand : e->operands) search(operand, hint);
-    } else {
-      candidates_.push_back({e, own != hints_.end() ? *hint : name_for_part(e, hint), operations(e)});
+  // `name` is for `e`, and `inner` for what is not the start of its sum.
+  void search(const Expr& e, std::string name, std::string inner) {
+    if (operations_in(e, 1) == 0 || !searched_.insert(e).second) return;
+    const auto hint = hints_.find(e);
+    const bool lifts = is_invariant(e) && !is_free(e);
+    if (hint != hints_.end()) {
+      name = hint->second + (lifts ? "" : "_base");
+      inner = hint->second + "_offset";
+    }
+    if (!lifts) {
+      for (const Expr& operand : e->operands) search(operand, e->op == Op::kAdd && operand == e.operand(0) ? name : inner, inner);
+    } else if (operations_in(e) >= policy_.least_operations) {
+      candidates_.push_back({e, e->type == Type::kBool ? "valid" : name});
     }
   }
 
-  static int operations(const Expr& e) {
-    int count = e->op == Op::kConstant || e->op == Op::kVariable ? 0 : registers_of(e);
-    for (const Expr& operand : e->operands) count += operations(operand);
+  // Where there is no room for a pointer for each address, those into one tile share a pointer that moves:
+  // (tile + own) + k becomes (tile + k) + own, and `own` takes one register or none.
+  void share_pointers(Block& body) {
+    std::vector<Sum> sums;
+    for (const Expr& address : addresses_) sums.push_back(Sum::of(address));
+    const auto users = [&](const Term& term) {
+      return std::ranges::count_if(sums, [&](const Sum& sum) { return std::ranges::count(sum.terms, term) > 0; });
+    };
+    for (size_t i = 0; i < sums.size(); ++i) {
+      if (sums[i].terms.empty()) continue;
+      Sum sum = sums[i];
+      const auto into_tile = users(sum.terms.front());
+      std::ranges::stable_partition(sum.terms, [&](const Term& term) { return users(term) >= into_tile || !is_invariant(term.atom); });
+      replacements_[addresses_[i]] = sum.expr();
+    }
+    replace(body);
+    replacements_.clear();
+    searched_.clear();
+    candidates_.clear();
+    search(body);
+  }
+
+  int registers_wanted() const {
+    int count = 0;
+    for (const Candidate& candidate : candidates_) count += registers_of(candidate.value);
     return count;
   }
 
-  // The candidates that save most for their registers, in the order that they were found.
+  // The candidates that save most, in the order that they were found.
   std::vector<Candidate> choose() {
     std::vector<Candidate> ranked = candidates_;
-    std::ranges::stable_sort(ranked, std::greater(),
-                             [](const Candidate& c) { return c.saving / registers_of(c.value); });
+    std::ranges::stable_sort(ranked, std::greater(), [](const Candidate& c) { return operations_in(c.value); });
     std::unordered_set<Expr> chosen;
     for (const Candidate& candidate : ranked) {
       if (spend(candidate.value)) chosen.insert(candidate.value);
@@ -143,40 +172,62 @@ class LoopHoister {
   }
 
   bool spend(const Expr& e) {
-    if (registers_of(e) > budget_) return false;
-    budget_ -= registers_of(e);
+    if (registers_of(e) > policy_.budget) return false;
+    policy_.budget -= registers_of(e);
     return true;
   }
 
-  const std::unordered_map<Expr, std::string>& hints_;
+  Expr replaced(const Expr& e) {
+    if (operations_in(e, 1) == 0) return e;
+    const auto found = replacements_.find(e);
+    Expr result = found != replacements_.end() ? found->second : map_operands(e, [&](const Expr& x) { return replaced(x); });
+    if (const auto hint = hints_.find(e); hint != hints_.end()) hints_.emplace(result, hint->second);
+    return result;
+  }
+
+  void replace(Block& block) {
+    for (Statement& statement : block) {
+      for_each_expr(statement, [&](Expr& e) { e = replaced(e); });
+      for_each_block(statement, [&](Block& inner) { replace(inner); });
+    }
+  }
+
+  std::unordered_map<Expr, std::string>& hints_;
+  Policy policy_;
   int& serial_;
-  int budget_ = kRegisterBudget;
   std::unordered_set<Expr> varying_;
   std::unordered_set<Expr> invariant_;
   std::unordered_set<Expr> searched_;
+  std::vector<Expr> addresses_;
   std::vector<Candidate> candidates_;
+  std::unordered_map<Expr, Expr> replacements_;
 };
 
 // Outer loops go first, so that a value moves once, as far as it can.
-void hoist_block(const Kernel& kernel, Block& block, int& serial) {
+void hoist_block(Kernel& kernel, const Policy& policy, Block& block, int& serial) {
   Block result;
+  result.reserve(block.size());
   for (Statement& statement : block) {
     For* loop = std::get_if<For>(&statement);
-    if (is_rolled(loop) && !strides_over_grid(*loop) && !has_loop_of_unknown_length(loop->body)) {
-      LoopHoister(kernel, serial).run(*loop, result);
+    if (loop != nullptr && !strides_over_grid(*loop) && !has_loop_of_unknown_length(loop->body)) {
+      LoopHoister(kernel, policy, serial).run(*loop, result);
     }
-    for_each_block(statement, [&](Block& inner) { hoist_block(kernel, inner, serial); });
+    for_each_block(statement, [&](Block& inner) { hoist_block(kernel, policy, inner, serial); });
     result.push_back(std::move(statement));
   }
   block = std::move(result);
 }
 
-}  // namespace
-
-Kernel hoist(Kernel kernel) {
+Kernel hoist_under(Kernel kernel, int least_operations) {
+  const int registers = kRegistersOfAnSm / (kernel.threads * kernel.min_blocks);
   int serial = 0;  // Counts down, as all other serials count up.
-  hoist_block(kernel, kernel.body, serial);
+  hoist_block(kernel, {std::min(kRegisterBudget, registers / 4), least_operations}, kernel.body, serial);
   return kernel;
 }
+
+}  // namespace
+
+Kernel hoist(Kernel kernel) { return hoist_under(std::move(kernel), 1); }
+Kernel hoist_long_values(Kernel kernel) { return hoist_under(std::move(kernel), 4); }
 
 }  // namespace tw::ir

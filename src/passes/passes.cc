@@ -15,16 +15,21 @@ struct Pass {
   bool required = false;
 };
 
+// clang-format off
 constexpr Pass kPtxPasses[] = {
     {"simplify", simplify},  // While loops are whole, so that what differs between their copies sorts last.
-    {"unroll", unroll, true}, {"simplify", simplify},  // Gathers the constants that unrolling left.
-    {"hoist", hoist},         {"lower-division", lower_division},
+    {"unroll", unroll, true},
+    {"simplify", simplify},  // Gathers the constants that unrolling left.
+    {"hoist", hoist},
+    {"lower-division", lower_division},
 };
 
 constexpr Pass kCudaPasses[] = {
     {"simplify", simplify},
-    {"hoist", hoist},
+    {"hoist", hoist_long_values},
+    {"name-values", name_values},
 };
+// clang-format on
 
 void check_can_disable(const std::string& name, std::span<const Pass> passes) {
   constexpr const char* kChoices = "the passes that can be disabled are simplify, hoist and lower-division";

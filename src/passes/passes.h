@@ -20,6 +20,8 @@ Kernel run_passes(Kernel kernel, Backend backend, std::span<const std::string> d
 Kernel simplify(Kernel kernel);
 Kernel unroll(Kernel kernel);
 Kernel hoist(Kernel kernel);
+Kernel hoist_long_values(Kernel kernel);  // Leaves to nvcc what is shorter than its name.
+Kernel name_values(Kernel kernel);
 Kernel lower_division(Kernel kernel);
 
 // Of an expression that reads no mutable register.

@@ -36,9 +36,7 @@ Expr Rewriter::rewrite(const Expr& e) {
 }
 
 Expr Rewriter::rewrite_operands(const Expr& e) {
-  std::vector<Expr> operands = e->operands;
-  for (Expr& operand : operands) operand = rewrite(operand);
-  return with_operands(e, std::move(operands));
+  return map_operands(e, [&](const Expr& operand) { return rewrite(operand); });
 }
 
 void Rewriter::rewrite(const Block& block, Block& out) {

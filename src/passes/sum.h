@@ -14,6 +14,7 @@ struct Term {
   Facts facts() const { return atom->facts * exactly(scale); }
   // Where the term goes in a sum: what changes least often comes first.
   int level() const { return atom->pinned ? INT32_MAX : atom->depth; }
+  bool operator==(const Term&) const = default;
 };
 
 // An integer expression as scale * atom + ... + constant. Terms of one level keep the order that they came
