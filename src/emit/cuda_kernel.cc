@@ -175,7 +175,8 @@ class KernelWriter {
   }
 
   Infix high_product(const Expr& e, Type result) const {
-    return {fmt::format("{}({})", cuda_type(result), typed_call(e->type == Type::kI64 ? "__umul64hi" : "__umulhi", e).text)};
+    return {fmt::format("{}({})", cuda_type(result),
+                        typed_call(e->type == Type::kI64 ? "__umul64hi" : "__umulhi", e).text)};
   }
 
   Infix call(const ir::Instruction& instruction, const std::vector<Expr>& operands) const {
@@ -208,7 +209,8 @@ class KernelWriter {
         return Infix{arrays_.at(e->array->serial) +
                      (e->array->size > 1 ? "[" + text(e.operand(0)) + "]" : "")};
       case Op::kCast:
-        if (e->type == Type::kI32 && e.operand(0)->op == Op::kMulHigh) return high_product(e.operand(0), e->type);
+        if (e->type == Type::kI32 && e.operand(0)->op == Op::kMulHigh)
+          return high_product(e.operand(0), e->type);
         return to_call(conversion(e.operand(0)->type, e->type), e->operands, speller_);
       case Op::kCall:
         return call(*e->instruction, e->operands);

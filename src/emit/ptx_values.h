@@ -70,7 +70,7 @@ class PtxValues {
   std::unordered_map<int, Range> arrays_;  // By serial.
   std::unordered_map<ir::Expr, std::string> values_;
   std::vector<ir::Expr> log_;  // The keys of values_, oldest first.
-  uint64_t arrays_read_ = 0;  // By the keys of values_.
+  uint64_t arrays_read_ = 0;   // By the keys of values_.
   std::vector<const ir::Instruction*> instructions_;
   std::string code_;
 };

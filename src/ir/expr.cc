@@ -183,7 +183,7 @@ Expr Registers::operator[](const Expr& index) const {
                       .array = array,
                       .facts = array->facts,
                       .pinned = true,
-.reads = array->bit()});
+                      .reads = array->bit()});
 }
 
 Expr with_operands(const Expr& e, std::vector<Expr> operands) {

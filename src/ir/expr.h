@@ -41,7 +41,7 @@ struct Array {
   int serial = 0;
   Type type = Type::kI32;
   int size = 1;
-  Facts facts;  // Of every value that it ever holds.
+  Facts facts;                                                   // Of every value that it ever holds.
   uint64_t bit() const { return uint64_t{1} << (serial % 64); }  // For sets that may hold too much.
   bool operator==(const Array&) const = default;
 };
@@ -79,7 +79,7 @@ struct Node {
   Facts facts;
   int depth = 0;        // The deepest loop whose variables this depends on.
   bool pinned = false;  // It reads a mutable register, so it may not leave its statement.
-  uint64_t reads = 0;  // A bit for each array that it reads: see Array::bit.
+  uint64_t reads = 0;   // A bit for each array that it reads: see Array::bit.
   uint64_t hash = 0;    // Of the structure, never of addresses: the same in every process.
 };
 

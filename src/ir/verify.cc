@@ -11,8 +11,6 @@
 namespace tw::ir {
 namespace {
 
-int bits_of(Type type) { return type == Type::kBool ? 1 : type == Type::kI64 ? 64 : 32; }
-
 class Verifier {
  public:
   explicit Verifier(const Kernel& kernel) : name_(kernel.name) {
@@ -107,7 +105,7 @@ class Verifier {
     for (size_t i = 0; i < given.size(); ++i) {
       const Operand& operand = instruction.operands[i];
       const bool is_register = given[i]->op == Op::kRead;
-      if (bits_of(given[i]->type) != bits_of(operand.type) || (operand.names_registers() && !is_register)) {
+      if (given[i]->type != operand.type || (operand.names_registers() && !is_register)) {
         fail(fmt::format("{} cannot be operand {} of {}", to_string(given[i]), operand.name,
                          instruction.name));
       }

@@ -1,5 +1,5 @@
-// Lifts what does not change out of inner loops, as far as a budget of registers allows. The constant of a
-// sum stays behind: it is free in an address, and what is left is shared by many.
+// Lifts what does not change out of innermost loops, as far as a budget of registers allows. The constant of
+// a sum stays behind: it is free in an address, and what is left is shared by many.
 //
 //   for k ... {                                      let a_base = base + lane * 4
 //     load(base + lane * 4 + k * 64)           =>    for k ... {
@@ -30,11 +30,12 @@ bool strides_over_grid(const For& loop) {
   return loop.step->op != Op::kConstant || !(loop.begin % loop.step).is(0);
 }
 
-bool has_loop_of_unknown_length(const Block& block) {
+bool has_rolled_loop(const Block& block) {
   return std::ranges::any_of(block, [](const Statement& statement) {
     const For* loop = std::get_if<For>(&statement);
-    bool found = loop != nullptr && (loop->end - loop->begin)->op != Op::kConstant;
-    for_each_block(statement, [&](const Block& inner) { found = found || has_loop_of_unknown_length(inner); });
+    bool found =
+        loop != nullptr ? loop->kind == For::Kind::kRolled : std::holds_alternative<While>(statement);
+    for_each_block(statement, [&](const Block& inner) { found = found || has_rolled_loop(inner); });
     return found;
   });
 }
@@ -111,13 +112,14 @@ class LoopHoister {
         search(e, "offset", "offset");
       });
       const If* branch = std::get_if<If>(&statement);
-      if (branch == nullptr || is_guard(*branch)) for_each_block(statement, [&](const Block& b) { search(b); });
+      if (branch == nullptr || is_guard(*branch))
+        for_each_block(statement, [&](const Block& b) { search(b); });
     }
   }
 
   // `name` is for `e`, and `inner` for what is not the start of its sum.
   void search(const Expr& e, std::string name, std::string inner) {
-    if (operations_in(e, 1) == 0 || !searched_.insert(e).second) return;
+    if (is_leaf(e) || works_on_registers(e) || !searched_.insert(e).second) return;
     const auto hint = hints_.find(e);
     const bool lifts = is_invariant(e) && !is_free(e);
     if (hint != hints_.end()) {
@@ -125,7 +127,8 @@ class LoopHoister {
       inner = hint->second + "_offset";
     }
     if (!lifts) {
-      for (const Expr& operand : e->operands) search(operand, e->op == Op::kAdd && operand == e.operand(0) ? name : inner, inner);
+      for (const Expr& operand : e->operands)
+        search(operand, e->op == Op::kAdd && operand == e.operand(0) ? name : inner, inner);
     } else if (operations_in(e) >= policy_.least_operations) {
       candidates_.push_back({e, e->type == Type::kBool ? "valid" : name});
     }
@@ -137,13 +140,15 @@ class LoopHoister {
     std::vector<Sum> sums;
     for (const Expr& address : addresses_) sums.push_back(Sum::of(address));
     const auto users = [&](const Term& term) {
-      return std::ranges::count_if(sums, [&](const Sum& sum) { return std::ranges::count(sum.terms, term) > 0; });
+      return std::ranges::count_if(sums,
+                                   [&](const Sum& sum) { return std::ranges::count(sum.terms, term) > 0; });
     };
     for (size_t i = 0; i < sums.size(); ++i) {
       if (sums[i].terms.empty()) continue;
       Sum sum = sums[i];
       const auto into_tile = users(sum.terms.front());
-      std::ranges::stable_partition(sum.terms, [&](const Term& term) { return users(term) >= into_tile || !is_invariant(term.atom); });
+      std::ranges::stable_partition(
+          sum.terms, [&](const Term& term) { return users(term) >= into_tile || !is_invariant(term.atom); });
       replacements_[addresses_[i]] = sum.expr();
     }
     replace(body);
@@ -162,7 +167,8 @@ class LoopHoister {
   // The candidates that save most, in the order that they were found.
   std::vector<Candidate> choose() {
     std::vector<Candidate> ranked = candidates_;
-    std::ranges::stable_sort(ranked, std::greater(), [](const Candidate& c) { return operations_in(c.value); });
+    std::ranges::stable_sort(ranked, std::greater(),
+                             [](const Candidate& c) { return operations_in(c.value); });
     std::unordered_set<Expr> chosen;
     for (const Candidate& candidate : ranked) {
       if (spend(candidate.value)) chosen.insert(candidate.value);
@@ -178,9 +184,10 @@ class LoopHoister {
   }
 
   Expr replaced(const Expr& e) {
-    if (operations_in(e, 1) == 0) return e;
+    if (is_leaf(e) || works_on_registers(e)) return e;
     const auto found = replacements_.find(e);
-    Expr result = found != replacements_.end() ? found->second : map_operands(e, [&](const Expr& x) { return replaced(x); });
+    Expr result = found != replacements_.end() ? found->second
+                                               : map_operands(e, [&](const Expr& x) { return replaced(x); });
     if (const auto hint = hints_.find(e); hint != hints_.end()) hints_.emplace(result, hint->second);
     return result;
   }
@@ -203,16 +210,16 @@ class LoopHoister {
   std::unordered_map<Expr, Expr> replacements_;
 };
 
-// Outer loops go first, so that a value moves once, as far as it can.
 void hoist_block(Kernel& kernel, const Policy& policy, Block& block, int& serial) {
   Block result;
   result.reserve(block.size());
   for (Statement& statement : block) {
     For* loop = std::get_if<For>(&statement);
-    if (loop != nullptr && !strides_over_grid(*loop) && !has_loop_of_unknown_length(loop->body)) {
+    if (loop != nullptr && !strides_over_grid(*loop) && !has_rolled_loop(loop->body)) {
       LoopHoister(kernel, policy, serial).run(*loop, result);
+    } else {
+      for_each_block(statement, [&](Block& inner) { hoist_block(kernel, policy, inner, serial); });
     }
-    for_each_block(statement, [&](Block& inner) { hoist_block(kernel, policy, inner, serial); });
     result.push_back(std::move(statement));
   }
   block = std::move(result);

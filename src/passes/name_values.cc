@@ -33,7 +33,7 @@ class Namer {
         known_[let->variable] = let->value;
         continue;
       }
-      if (let != nullptr && !let->value->pinned && operations_in(let->value) > 0) known_[let->value] = let->variable;
+      if (let != nullptr && !let->value->pinned && !is_leaf(let->value)) known_[let->value] = let->variable;
       out.push_back(std::move(statement));
     }
     known_ = outer;
@@ -48,7 +48,8 @@ class Namer {
 
   // New lets go to `out`, if there is a place for them.
   Expr shorten(const Expr& e, Block* out) {
-    Expr shorter = map_operands(e, [&](const Expr& x) { return shorten(x, e->op == Op::kRead ? nullptr : out); });
+    Expr shorter =
+        map_operands(e, [&](const Expr& x) { return shorten(x, e->op == Op::kRead ? nullptr : out); });
     if (const auto found = known_.find(shorter); found != known_.end()) return found->second;
     const auto hint = hints_.find(e);
     const bool hinted = hint != hints_.end();
@@ -60,7 +61,8 @@ class Namer {
   void name_operands(Execute& execute, Block& out) {
     for (size_t i = 0; i < execute.operands.size(); ++i) {
       Expr& operand = execute.operands[i];
-      if (operations_in(operand) >= kLong) operand = name(execute.instruction->operands[i].name, operand, out);
+      if (operations_in(operand) >= kLong)
+        operand = name(execute.instruction->operands[i].name, operand, out);
     }
   }
 

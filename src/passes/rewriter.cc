@@ -3,9 +3,12 @@
 #include <algorithm>
 
 #include "ir/facts.h"
+#include "passes/measure.h"
 
 namespace tw::ir {
 namespace {
+
+constexpr int kFirstCopySerial = 1 << 24;  // Above any that a Builder gives.
 
 bool does_nothing(const Block& block) {
   return std::ranges::all_of(block, [](const Statement& s) { return std::holds_alternative<Comment>(s); });
@@ -27,7 +30,12 @@ Expr Rewriter::rewrite(const Expr& e) {
     if (found != variables_.end()) return found->second;
     return e->facts.lo == e->facts.hi ? constant(e->type, e->facts.lo) : e;
   }
-  if (e->op == Op::kRead) return arrays_.at(e->array->serial)[rewrite(e.operand(0))];
+  if (e->op == Op::kRead) {
+    const Registers& registers = arrays_.at(e->array->serial);
+    return registers.array->serial == e->array->serial ? rewrite_operands(e)
+                                                       : registers[rewrite(e.operand(0))];
+  }
+  if (works_on_registers(e)) return rewrite_operands(e);
   if (const auto found = memo_.find(e); found != memo_.end()) return found->second;
   Expr result = visit(e);
   pass_hint(e, result);
@@ -70,12 +78,15 @@ void Rewriter::bind(const Expr& old, const Expr& value, Block& out) {
   }
 }
 
+// An array stays itself, so what reads it need not be rebuilt. Only unrolling declares one again.
 void Rewriter::append(const Declare& declare, Block& out) {
-  Array array = *declare.registers.array;
-  Registers& registers = arrays_[array.serial];
-  array.serial = ++serial_;
-  registers.array = std::make_shared<const Array>(std::move(array));
-  out.emplace_back(Declare{registers});
+  const auto [entry, is_first] = arrays_.emplace(declare.registers.array->serial, declare.registers);
+  if (!is_first) {
+    Array copy = *declare.registers.array;
+    copy.serial = kFirstCopySerial + ++serial_;
+    entry->second.array = std::make_shared<const Array>(std::move(copy));
+  }
+  out.emplace_back(Declare{entry->second});
 }
 
 void Rewriter::append(const Assign& assign, Block& out) {

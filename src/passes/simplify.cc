@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "passes/measure.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/rules.h"
@@ -87,7 +88,8 @@ class Sweeper {
 
  private:
   void use(const Expr& e) {
-    if (e->op == Op::kConstant || !used_.insert(e).second) return;
+    if (e->op == Op::kConstant || (e->op != Op::kRead && !works_on_registers(e) && !used_.insert(e).second))
+      return;
     if (e->array) arrays_.insert(e->array->serial);
     for (const Expr& operand : e->operands) use(operand);
   }
