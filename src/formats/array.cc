@@ -94,8 +94,8 @@ int64_t array_bytes(DType type, std::span<const int64_t> shape) {
     if (extent < 0) throw UserError("the shape {} has a negative extent", shape_text(shape));
     if (extent > kMaxArrayBytes / bytes)
       throw UserError("{} {} is over the limit of 1 TiB", name_of(type), shape_text(shape));
-    bytes *= std::max<int64_t>(extent,
-                               1);  // An empty array's other extents are limited too: callers multiply them.
+    // An empty array's other extents are limited too: callers multiply them.
+    bytes *= std::max<int64_t>(extent, 1);
   }
   return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
 }
