@@ -24,6 +24,7 @@ tw_library(ptx tw_support)
 
 # sim
 tw_library(sim tw_ptx)
+set_target_properties(tw_sim PROPERTIES UNITY_BUILD OFF)  # Each family of instructions has the same local names.
 
 # formats
 tw_library(formats tw_problem nlohmann_json::nlohmann_json)

@@ -49,7 +49,7 @@ std::string parameter_list(const ir::Kernel& kernel) {
   return list;
 }
 
-class KernelWriter {
+class EntryWriter {
  public:
   std::string write(const ir::Kernel& kernel) {
     for (const ir::Parameter& parameter : kernel.parameters) load(parameter);
@@ -171,7 +171,7 @@ std::string emit_ptx(std::span<const ir::Kernel> kernels, int sm) {
   bool arch_specific = false;
   std::string entries;
   for (const ir::Kernel& kernel : kernels) {
-    KernelWriter writer;
+    EntryWriter writer;
     entries += writer.write(kernel);
     for (const ir::Instruction* instruction : writer.instructions()) {
       TW_CHECK(instruction->min_sm <= target->sm);
