@@ -15,6 +15,7 @@ tw_test(problem tw_problem)
 tw_test(ptx tw_ptx)
 
 # sim
+tw_test(sim tw_sim)
 
 # formats
 tw_test(formats tw_formats)

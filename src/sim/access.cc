@@ -128,16 +128,17 @@ Action prefetch(Decoder& d) {
   return no_effect;
 }
 
-constexpr Form kForms[] = {{"ld", load},
-                           {"st", store},
-                           {"atom", add_atomically},
-                           {"red", add_atomically},
-                           {"cvta", convert_address},
-                           {"mapa", map_to_block},
-                           {"prefetch", prefetch}};
-
 }  // namespace
 
-Forms access_forms() { return kForms; }
+Forms access_forms() {
+  static constexpr Form kForms[] = {{"ld", load},
+                                    {"st", store},
+                                    {"atom", add_atomically},
+                                    {"red", add_atomically},
+                                    {"cvta", convert_address},
+                                    {"mapa", map_to_block},
+                                    {"prefetch", prefetch}};
+  return kForms;
+}
 
 }  // namespace tw::sim

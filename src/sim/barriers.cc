@@ -7,18 +7,15 @@
 namespace tw::sim {
 namespace {
 
-std::shared_ptr<Rendezvous> arrive(Warp& warp, Mask lanes, std::shared_ptr<Rendezvous>& current,
-                                   int expected) {
+// Counts the warp in, at the use of the barrier that is under way.
+const std::shared_ptr<Rendezvous>& join(Warp& warp, std::shared_ptr<Rendezvous>& current, int expected) {
   if (!current) current = std::make_shared<Rendezvous>(Rendezvous{.expected = expected});
-  std::shared_ptr<Rendezvous> joined = current;
-  if (joined->expected != expected)
-    warp.report(HazardKind::kIllegalUse, first_lane(lanes), 0,
+  if (current->expected != expected)
+    warp.report(HazardKind::kIllegalUse, first_lane(warp.live), 0,
                 "warps come to one barrier with different thread counts");
-  warp.order.release(lanes, joined->knowledge);
-  ++joined->warps;
+  ++current->warps;
   ++warp.cluster->events;
-  complete_barriers(*warp.cluster, *warp.block);
-  return joined;
+  return current;
 }
 
 Action sync_warp(Decoder& d) {
@@ -62,22 +59,26 @@ Action sync_block(Decoder& d) {
                          "barrier {} for {} threads: barriers go up to 15, and count whole warps", index,
                          threads);
     }
-    warp.block_barrier =
-        arrive(warp, lanes, warp.block->barriers[index], static_cast<int>(threads / kWarpSize));
+    warp.block_barrier = join(warp, warp.block->barriers[index], static_cast<int>(threads / kWarpSize));
+    warp.order.release(lanes, warp.block_barrier->knowledge);
     warp.block_barrier->threads += std::popcount(lanes);
     for (const int lane : Lanes(lanes))
       warp.block_barrier->votes += (warp[vote.first][lane] & 1) != vote.second;
+    complete_barriers(*warp.cluster, *warp.block);
   };
 }
 
 Action arrive_in_cluster(Decoder& d) {
-  d.ignore({"release", "relaxed", "aligned"});
+  const bool relaxed = d.take("relaxed");
+  d.ignore({"release", "aligned"});
   d.op.flow = Op::Flow::kMeeting;
-  return [](Warp& warp, Mask lanes) {
+  return [=](Warp& warp, Mask lanes) {
     if (warp.cluster_barrier)
       return warp.report(HazardKind::kIllegalUse, first_lane(lanes), 0,
                          "a second arrival at the cluster's barrier, with no barrier.cluster.wait between");
-    warp.cluster_barrier = arrive(warp, lanes, warp.cluster->barrier, 0);
+    warp.cluster_barrier = join(warp, warp.cluster->barrier, 0);
+    warp.order.release(lanes, warp.cluster_barrier->knowledge, relaxed);
+    complete_barriers(*warp.cluster, *warp.block);
   };
 }
 
@@ -107,23 +108,12 @@ Action fence_proxy(Decoder& d) {
   return [](Warp& warp, Mask lanes) { warp.order.fence_proxy(lanes); };
 }
 
-// These order a thread's accesses round flags in memory. In shared memory, such a flag is reported as a race.
-Action fence(Decoder& d) {
+// It counts only towards a later relaxed arrival: a flag in shared memory is still reported as a  race.
+Action fence_memory(Decoder& d) {
   d.ignore({"sc", "acq_rel"});
   d.choose({"cta", "cluster", "gpu", "gl", "sys"});
-  return no_effect;
+  return [](Warp& warp, Mask lanes) { warp.order.fence(lanes); };
 }
-
-constexpr Form kForms[] = {{"bar.warp.sync", sync_warp},
-                           {"bar", sync_block},
-                           {"barrier", sync_block},
-                           {"barrier.cluster.arrive", arrive_in_cluster},
-                           {"barrier.cluster.wait", wait_in_cluster},
-                           {"griddepcontrol.wait", wait_for_prior_grid},
-                           {"griddepcontrol.launch_dependents", launch_next_grid},
-                           {"fence.proxy.async", fence_proxy},
-                           {"fence", fence},
-                           {"membar", fence}};
 
 void complete(std::shared_ptr<Rendezvous>& current) {
   current->complete = true;
@@ -146,6 +136,18 @@ void complete_barriers(Cluster& cluster, Block& block) {
   complete(cluster.barrier);
 }
 
-Forms barrier_forms() { return kForms; }
+Forms barrier_forms() {
+  static constexpr Form kForms[] = {{"bar.warp.sync", sync_warp},
+                                    {"bar", sync_block},
+                                    {"barrier", sync_block},
+                                    {"barrier.cluster.arrive", arrive_in_cluster},
+                                    {"barrier.cluster.wait", wait_in_cluster},
+                                    {"griddepcontrol.wait", wait_for_prior_grid},
+                                    {"griddepcontrol.launch_dependents", launch_next_grid},
+                                    {"fence.proxy.async", fence_proxy},
+                                    {"fence", fence_memory},
+                                    {"membar", fence_memory}};
+  return kForms;
+}
 
 }  // namespace tw::sim

@@ -9,8 +9,6 @@
 namespace tw::sim {
 namespace {
 
-constexpr uint32_t kChunk = 16;  // The unit that a swizzle moves.
-
 // A box of a tensor, as rows that lie one after another in shared memory. A plain copy is a box of one row.
 struct Box {
   TensorMap map;
@@ -176,7 +174,7 @@ Source source_of(Decoder& d, size_t rank) {
   return {address, std::move(coordinates)};
 }
 
-Action load(Decoder& d, size_t rank, Space space) {
+Action bulk_load(Decoder& d, size_t rank, Space space) {
   d.choose({"mbarrier::complete_tx::bytes"});
   const Address target = d.address(space);
   Source source = source_of(d, rank);
@@ -203,7 +201,7 @@ Action load(Decoder& d, size_t rank, Space space) {
   };
 }
 
-Action store(Decoder& d, size_t rank) {
+Action bulk_store(Decoder& d, size_t rank) {
   d.choose({"bulk_group"});
   Source target = source_of(d, rank);
   const Address source = d.address(Space::kShared);
@@ -216,17 +214,17 @@ Action store(Decoder& d, size_t rank) {
   };
 }
 
-Action start(Decoder& d) {
+Action start_bulk_copy(Decoder& d) {
   const size_t rank = rank_of(d);
   const Space to = d.space();
   const Space from = d.space();
   d.require((is_shared(to) && from == Space::kGlobal) || (to == Space::kGlobal && from == Space::kShared));
-  Action action = from == Space::kGlobal ? load(d, rank, to) : store(d, rank);
+  Action action = from == Space::kGlobal ? bulk_load(d, rank, to) : bulk_store(d, rank);
   if (d.take("L2::cache_hint")) d.in();
   return action;
 }
 
-Action prefetch(Decoder& d) {
+Action bulk_prefetch(Decoder& d) {
   const size_t rank = rank_of(d);
   d.choose({"L2"});
   d.choose({"global"});
@@ -238,14 +236,14 @@ Action prefetch(Decoder& d) {
   };
 }
 
-Action commit(Decoder& /*d*/) {
+Action commit_stores(Decoder& /*d*/) {
   return [](Warp& warp, Mask lanes) {
     const Time last = warp.order.tick();
     for (const int lane : Lanes(lanes)) warp.bulk_groups[lane].commit(last);
   };
 }
 
-Action wait(Decoder& d) {
+Action wait_for_stores(Decoder& d) {
   d.take("read");  // Only shared memory is watched, so the two forms are alike.
   return [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
@@ -255,13 +253,14 @@ Action wait(Decoder& d) {
   };
 }
 
-constexpr Form kForms[] = {{"cp.async.bulk", start},
-                           {"cp.async.bulk.prefetch", prefetch},
-                           {"cp.async.bulk.commit_group", commit},
-                           {"cp.async.bulk.wait_group", wait}};
-
 }  // namespace
 
-Forms bulk_copy_forms() { return kForms; }
+Forms bulk_copy_forms() {
+  static constexpr Form kForms[] = {{"cp.async.bulk", start_bulk_copy},
+                                    {"cp.async.bulk.prefetch", bulk_prefetch},
+                                    {"cp.async.bulk.commit_group", commit_stores},
+                                    {"cp.async.bulk.wait_group", wait_for_stores}};
+  return kForms;
+}
 
 }  // namespace tw::sim

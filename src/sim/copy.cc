@@ -46,7 +46,7 @@ struct Copy {
   }
 };
 
-Action start(Decoder& d) {
+Action start_copy(Decoder& d) {
   const bool bypasses_l1 = d.choose({"ca", "cg"});
   d.choose({"shared", "shared::cta"});
   d.choose({"global"});
@@ -72,27 +72,28 @@ void wait_for_groups(Warp& warp, Mask lanes, size_t pending) {
   for (const int lane : Lanes(lanes)) warp.order.finish_copies(lane, warp.copy_groups[lane].wait(pending));
 }
 
-Action commit(Decoder& /*d*/) { return commit_group; }
+Action commit_copies(Decoder& /*d*/) { return commit_group; }
 
-Action wait(Decoder& d) {
+Action wait_for_copies(Decoder& d) {
   return
       [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) { wait_for_groups(warp, lanes, pending); };
 }
 
-Action wait_all(Decoder& /*d*/) {
+Action wait_for_all_copies(Decoder& /*d*/) {
   return [](Warp& warp, Mask lanes) {
     commit_group(warp, lanes);
     wait_for_groups(warp, lanes, 0);
   };
 }
 
-constexpr Form kForms[] = {{"cp.async", start},
-                           {"cp.async.commit_group", commit},
-                           {"cp.async.wait_group", wait},
-                           {"cp.async.wait_all", wait_all}};
-
 }  // namespace
 
-Forms copy_forms() { return kForms; }
+Forms copy_forms() {
+  static constexpr Form kForms[] = {{"cp.async", start_copy},
+                                    {"cp.async.commit_group", commit_copies},
+                                    {"cp.async.wait_group", wait_for_copies},
+                                    {"cp.async.wait_all", wait_for_all_copies}};
+  return kForms;
+}
 
 }  // namespace tw::sim

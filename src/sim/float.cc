@@ -116,7 +116,7 @@ Action copy_sign(Decoder& d) {
                  [](double sign, double magnitude, double) { return std::copysign(magnitude, sign); });
 }
 
-Action unary(Decoder& d) {
+Action function_of_one(Decoder& d) {
   static constexpr std::pair<std::string_view, Function> kFunctions[] = {
       {"neg", [](double x, double, double) { return -x; }},
       {"abs", [](double x, double, double) { return std::abs(x); }},
@@ -134,7 +134,7 @@ Action unary(Decoder& d) {
   return general(d, mode_of(d), 1, found->second);
 }
 
-Action compare(Decoder& d) {
+Action compare_floats(Decoder& d) {
   // Bits 0 to 3 of the index, plus one, say whether it holds for less, equal, greater and unordered.
   const int outcomes = 1 + d.choose({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu",
                                      "gtu", "neu", "geu"});
@@ -147,31 +147,22 @@ Action compare(Decoder& d) {
   });
 }
 
-constexpr Form kForms[] = {
-    {"add", basic<std::plus<>>},
-    {"sub", basic<std::minus<>>},
-    {"mul", basic<std::multiplies<>>},
-    {"div", divide},
-    {"fma", fused_multiply_add},
-    {"mad", fused_multiply_add},
-    {"min", min_or_max<false>},
-    {"max", min_or_max<true>},
-    {"copysign", copy_sign},
-    {"neg", unary},
-    {"abs", unary},
-    {"rcp", unary},
-    {"sqrt", unary},
-    {"rsqrt", unary},
-    {"ex2", unary},
-    {"lg2", unary},
-    {"sin", unary},
-    {"cos", unary},
-    {"tanh", unary},
-    {"setp", compare},
-};
-
 }  // namespace
 
-Forms float_forms() { return kForms; }
+Forms float_forms() {
+  static constexpr Form kForms[] = {
+      {"add", basic<std::plus<>>},       {"sub", basic<std::minus<>>},
+      {"mul", basic<std::multiplies<>>}, {"div", divide},
+      {"fma", fused_multiply_add},       {"mad", fused_multiply_add},
+      {"min", min_or_max<false>},        {"max", min_or_max<true>},
+      {"copysign", copy_sign},           {"neg", function_of_one},
+      {"abs", function_of_one},          {"rcp", function_of_one},
+      {"sqrt", function_of_one},         {"rsqrt", function_of_one},
+      {"ex2", function_of_one},          {"lg2", function_of_one},
+      {"sin", function_of_one},          {"cos", function_of_one},
+      {"tanh", function_of_one},         {"setp", compare_floats},
+  };
+  return kForms;
+}
 
 }  // namespace tw::sim

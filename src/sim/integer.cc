@@ -28,13 +28,13 @@ U high_product(U a, U b, Type t) {
 U low_bits(U count) { return count >= 64 ? ~U{0} : (U{1} << count) - 1; }
 
 template <auto kFunction>
-Action unary(Decoder& d) {
+Action of_one(Decoder& d) {
   const Type t = d.type();
   return compute(d, [t](U a) -> U { return kFunction(a, t); }, t);
 }
 
 template <auto kFunction>
-Action binary(Decoder& d) {
+Action of_two(Decoder& d) {
   const Type t = d.type();
   return compute(d, [t](U a, U b) -> U { return kFunction(a, b, t); }, t, t);
 }
@@ -64,8 +64,8 @@ U reversed(U a, Type t) {
   return result;
 }
 
-Action multiply(Decoder& d) {
-  return d.choose({"lo", "wide", "hi"}) == 2 ? binary<high_product>(d) : binary<product>(d);
+Action multiply_integers(Decoder& d) {
+  return d.choose({"lo", "wide", "hi"}) == 2 ? of_two<high_product>(d) : of_two<product>(d);
 }
 
 Action multiply_add(Decoder& d) {
@@ -134,7 +134,7 @@ Action truth_table(Decoder& d) {
   return compute(d, look_up, kU32, kU32, kU32, kU32);
 }
 
-Action compare(Decoder& d) {
+Action compare_integers(Decoder& d) {
   // Bits 0 to 2 say whether it holds for less, equal and greater.
   constexpr int kOutcomes[] = {2, 5, 1, 3, 4, 6, 1, 3, 4, 6};
   const int outcomes = kOutcomes[d.choose({"eq", "ne", "lt", "le", "gt", "ge", "lo", "ls", "hi", "hs"})];
@@ -142,36 +142,21 @@ Action compare(Decoder& d) {
   return set_predicates(d, t, [=](U a, U b) { return outcomes >> (1 + less(b, a, t) - less(a, b, t)) & 1; });
 }
 
-constexpr Form kForms[] = {
-    {"add", binary<sum>},
-    {"sub", binary<difference>},
-    {"mul", multiply},
-    {"mad", multiply_add},
-    {"div", binary<quotient>},
-    {"rem", binary<remainder>},
-    {"min", binary<minimum>},
-    {"max", binary<maximum>},
-    {"neg", unary<negation>},
-    {"abs", unary<magnitude>},
-    {"and", binary<bits_and>},
-    {"or", binary<bits_or>},
-    {"xor", binary<bits_xor>},
-    {"not", unary<bits_not>},
-    {"shl", binary<shift_left>},
-    {"shr", binary<shift_right>},
-    {"shf", funnel_shift},
-    {"popc", unary<ones>},
-    {"clz", unary<leading_zeros>},
-    {"brev", unary<reversed>},
-    {"bfe", extract_field},
-    {"bfi", insert_field},
-    {"prmt", permute_bytes},
-    {"lop3", truth_table},
-    {"setp", compare},
-};
-
 }  // namespace
 
-Forms integer_forms() { return kForms; }
+Forms integer_forms() {
+  static constexpr Form kForms[] = {
+      {"add", of_two<sum>},           {"sub", of_two<difference>}, {"mul", multiply_integers},
+      {"mad", multiply_add},          {"div", of_two<quotient>},   {"rem", of_two<remainder>},
+      {"min", of_two<minimum>},       {"max", of_two<maximum>},    {"neg", of_one<negation>},
+      {"abs", of_one<magnitude>},     {"and", of_two<bits_and>},   {"or", of_two<bits_or>},
+      {"xor", of_two<bits_xor>},      {"not", of_one<bits_not>},   {"shl", of_two<shift_left>},
+      {"shr", of_two<shift_right>},   {"shf", funnel_shift},       {"popc", of_one<ones>},
+      {"clz", of_one<leading_zeros>}, {"brev", of_one<reversed>},  {"bfe", extract_field},
+      {"bfi", insert_field},          {"prmt", permute_bytes},     {"lop3", truth_table},
+      {"setp", compare_integers},
+  };
+  return kForms;
+}
 
 }  // namespace tw::sim

@@ -79,13 +79,9 @@ void Cluster::start(int64_t first_block) {
   }
 }
 
-const Warp& Cluster::warp_of(Agent thread) const {
-  const size_t warps = blocks[0].warps.size();
-  return blocks[thread / kWarpSize / warps].warps[thread / kWarpSize % warps];
-}
-
 std::string Cluster::describe_thread(Agent thread) const {
-  const Warp& warp = warp_of(thread);
+  const size_t warps = blocks[0].warps.size();
+  const Warp& warp = blocks[thread / kWarpSize / warps].warps[thread / kWarpSize % warps];
   const auto [x, y, z] = warp.thread(static_cast<int>(thread % kWarpSize));
   const std::string name = fmt::format("thread ({},{},{})", x, y, z);
   const Dim3& id = warp.block->id;

@@ -149,7 +149,6 @@ struct Cluster {
   // Prepares to run the cluster whose first block is the grid's `first_block`th.
   void start(int64_t first_block);
 
-  const Warp& warp_of(Agent thread) const;
   std::string describe_thread(Agent thread) const;
 };
 

@@ -10,7 +10,11 @@ struct Found {
   SharedPlace place;
 };
 
-Found find(Warp& warp, int lane, Pointer pointer) {
+bool follows_init_fence(const Warp& warp, int lane, const Mbarrier& barrier) {
+  return barrier.init_fence && warp.order.follows(lane, *barrier.init_fence);
+}
+
+Found find_mbarrier(Warp& warp, int lane, Pointer pointer) {
   const std::optional<SharedPlace> place = find_shared(warp, lane, pointer, 8, 8);
   if (!place) return {};
   const auto entry = place->block->mbarriers.find(place->offset);
@@ -20,8 +24,10 @@ Found find(Warp& warp, int lane, Pointer pointer) {
     return {};
   }
   // Counting each use as a read finds a race with the initialisation, and with a later write over the object.
-  touch_shared(warp, lane, *place, 8, Use::kRead, by_thread(warp, lane));
-  return {&entry->second, *place};
+  Mbarrier& barrier = entry->second;
+  touch_shared(warp, lane, *place, 8, Use::kRead, by_thread(warp, lane),
+               follows_init_fence(warp, lane, barrier) ? barrier.init.epoch : Epoch{});
+  return {&barrier, *place};
 }
 
 void advance_if_complete(Warp& warp, Mbarrier& barrier) {
@@ -33,8 +39,8 @@ void advance_if_complete(Warp& warp, Mbarrier& barrier) {
   ++barrier.phases;
 }
 
-Found arrive(Warp& warp, int lane, Pointer pointer, int64_t count, int64_t bytes) {
-  const Found found = find(warp, lane, pointer);
+Found arrive(Warp& warp, int lane, Pointer pointer, int64_t count, int64_t bytes, bool relaxed) {
+  const Found found = find_mbarrier(warp, lane, pointer);
   if (!found.barrier) return found;
   Mbarrier& barrier = *found.barrier;
   if (count > barrier.pending || barrier.pending_bytes + bytes > kMaxCount) {
@@ -47,15 +53,16 @@ Found arrive(Warp& warp, int lane, Pointer pointer, int64_t count, int64_t bytes
     warp.report(
         HazardKind::kRace, lane, found.place.offset,
         "this may count towards the mbarrier's previous phase: no wait for that phase happens before it");
-  if (found.place.block != warp.block) visit(warp, lane, found.place, by_thread(warp, lane));
-  warp.order.release(bit(lane), barrier.arriving);
+  // A remote arrival is over when its phase is.
+  if (found.place.block != warp.block) visit(warp, lane, found.place, {end_of_phase(barrier), warp.op->line});
+  warp.order.release(bit(lane), barrier.arriving, relaxed);
   barrier.pending -= count;
   barrier.pending_bytes += bytes;
   return found;
 }
 
 Address address_of(Decoder& d) {
-  d.ignore({"release", "acquire", "relaxed", "cta", "cluster"});
+  d.ignore({"release", "acquire", "cta", "cluster"});
   d.choose({"b64"});
   return d.address(d.space());
 }
@@ -82,7 +89,7 @@ Action initialise(Decoder& d) {
 Action invalidate(Decoder& d) {
   return [address = address_of(d)](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
-      const Found found = find(warp, lane, pointer_at(warp, lane, address));
+      const Found found = find_mbarrier(warp, lane, pointer_at(warp, lane, address));
       if (!found.barrier) continue;
       touch_shared(warp, lane, found.place, 8, Use::kWrite, by_thread(warp, lane));
       found.place.block->mbarriers.erase(found.place.offset);
@@ -94,10 +101,11 @@ Action fence_initialisation(Decoder& d) {
   d.choose({"release"});
   d.choose({"cluster"});
   return [](Warp& warp, Mask lanes) {
+    const Epoch fence{warp.cluster->agents++, 1};
+    warp.order.fence_only(lanes, fence);
     for (auto& [offset, barrier] : warp.block->mbarriers) {
       for (const int lane : Lanes(lanes)) {
-        if (!barrier.init_fence && warp.order.follows(lane, barrier.init.epoch))
-          barrier.init_fence = warp.order.now(lane);
+        if (!barrier.init_fence && warp.order.follows(lane, barrier.init.epoch)) barrier.init_fence = fence;
       }
     }
   };
@@ -107,14 +115,15 @@ Action fence_initialisation(Decoder& d) {
 Action arrive_or_expect(Decoder& d) {
   const bool arrives = d.op.name == "mbarrier.arrive";
   const bool expects = !arrives || d.take("expect_tx");
+  const bool relaxed = d.take("relaxed") || !arrives;
   const Row state = arrives ? d.out() : kNoRow;
   const Address address = address_of(d);
   const Row amount = expects || d.operands_left() > 0 ? d.in() : kNoRow;
   return [=](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
       const int64_t value = amount == kNoRow ? 1 : warp.u32(amount, lane);
-      const Found found =
-          arrive(warp, lane, pointer_at(warp, lane, address), expects ? arrives : value, expects ? value : 0);
+      const Found found = arrive(warp, lane, pointer_at(warp, lane, address), expects ? arrives : value,
+                                 expects ? value : 0, relaxed);
       if (!found.barrier) continue;
       if (arrives) warp[state][lane] = found.barrier->phases;
       advance_if_complete(warp, *found.barrier);
@@ -127,7 +136,7 @@ Action arrive_after_copies(Decoder& d) {
   return [=, address = address_of(d)](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
       const Epoch copies = warp.order.copy_now(lane);
-      const Found found = arrive(warp, lane, pointer_at(warp, lane, address), counts, 0);
+      const Found found = arrive(warp, lane, pointer_at(warp, lane, address), counts, 0, false);
       if (!found.barrier) continue;
       found.barrier->arriving.done.raise(copies);
       advance_if_complete(warp, *found.barrier);
@@ -146,7 +155,7 @@ bool has_passed(Warp& warp, int lane, const Found& found, uint64_t phase) {
   return true;
 }
 
-Action test(Decoder& d) {
+Action test_phase(Decoder& d) {
   d.take("parity");  // The state that an arrival returns is its phase, so the two forms are alike.
   const Row result = d.out();
   const Address address = address_of(d);
@@ -165,8 +174,8 @@ Action test(Decoder& d) {
       lanes &= ~alike;
       bool passed = false;
       Found found;
-      for (const int lane : Lanes(warp.order.representatives(alike))) {
-        found = find(warp, lane, pointer);
+      for (const int lane : Lanes(alike)) {
+        found = find_mbarrier(warp, lane, pointer);
         passed = found.barrier && has_passed(warp, lane, found, warp[phase][lane]);
       }
       if (passed) {
@@ -180,23 +189,13 @@ Action test(Decoder& d) {
   };
 }
 
-constexpr Form kForms[] = {{"mbarrier.init", initialise},
-                           {"mbarrier.inval", invalidate},
-                           {"fence.mbarrier_init", fence_initialisation},
-                           {"mbarrier.arrive", arrive_or_expect},
-                           {"mbarrier.expect_tx", arrive_or_expect},
-                           {"cp.async.mbarrier.arrive", arrive_after_copies},
-                           {"mbarrier.test_wait", test},
-                           {"mbarrier.try_wait", test}};
-
 }  // namespace
 
 Mbarrier* mbarrier_for_copy(Warp& warp, int lane, Pointer pointer) {
-  const Found found = find(warp, lane, pointer);
+  const Found found = find_mbarrier(warp, lane, pointer);
   if (!found.barrier) return nullptr;
   const Mbarrier& barrier = *found.barrier;
-  if (!(barrier.init_fence && warp.order.follows(lane, *barrier.init_fence)) &&
-      !warp.order.follows_fence_after(lane, barrier.init.epoch))
+  if (!follows_init_fence(warp, lane, barrier) && !warp.order.follows_fence_after(lane, barrier.init.epoch))
     warp.report(
         HazardKind::kMissingFence, lane, found.place.offset,
         "no fence.mbarrier_init or fence.proxy.async lies between this copy and the mbarrier.init at line {}",
@@ -218,6 +217,16 @@ std::string describe_mbarrier(const Block& block, uint32_t offset) {
                      barrier.expected, barrier.pending_bytes);
 }
 
-Forms mbarrier_forms() { return kForms; }
+Forms mbarrier_forms() {
+  static constexpr Form kForms[] = {{"mbarrier.init", initialise},
+                                    {"mbarrier.inval", invalidate},
+                                    {"fence.mbarrier_init", fence_initialisation},
+                                    {"mbarrier.arrive", arrive_or_expect},
+                                    {"mbarrier.expect_tx", arrive_or_expect},
+                                    {"cp.async.mbarrier.arrive", arrive_after_copies},
+                                    {"mbarrier.test_wait", test_phase},
+                                    {"mbarrier.try_wait", test_phase}};
+  return kForms;
+}
 
 }  // namespace tw::sim

@@ -90,14 +90,16 @@ void report_conflict(const Warp& warp, int lane, Use use, const Conflict& confli
         warp.op->name, earlier.line);
   const std::string_view other =
       verb(conflict.kind == Conflict::Kind::kUnorderedRead ? Use::kRead : Use::kWrite);
-  if (!in_async_proxy(earlier.via)) {
-    // A cp.async that its own thread has waited for is like any other write of that thread's.
-    const Agent thread = earlier.epoch.agent % cluster.threads;
-    if (cluster.warp_of(thread).order.follows(static_cast<int>(thread % kWarpSize), earlier.epoch))
-      return warp.report(HazardKind::kRace, lane, conflict.offset,
-                         "no barrier orders this {} and the {} at line {} by {}", verb(use), other,
-                         earlier.line, cluster.describe_thread(thread));
-  }
+  const Agent agent = earlier.epoch.agent;
+  if (earlier.via == Via::kThread)
+    return warp.report(HazardKind::kRace, lane, conflict.offset,
+                       "no barrier orders this {} and the {} at line {} by {}", verb(use), other,
+                       earlier.line, cluster.describe_thread(agent));
+  if (earlier.via == Via::kCopy && agent != warp.order.copy_now(lane).agent)
+    return warp.report(HazardKind::kMissingWait, lane, conflict.offset,
+                       "the cp.async at line {} may still write here; {} must wait for it, and a barrier "
+                       "must follow, before this {}",
+                       earlier.line, cluster.describe_thread(agent - cluster.threads), verb(use));
   const Wording wording = wording_of(earlier.via);
   warp.report(HazardKind::kMissingWait, lane, conflict.offset,
               "the {} at line {} may still {} here; {} must happen before this {}", wording.name,
@@ -108,7 +110,7 @@ void report_conflict(const Warp& warp, int lane, Use use, const Conflict& confli
 bool is_known_to_run(const Warp& warp, int lane, const Block& block) {
   const auto threads = static_cast<Agent>(block.warps.size() * kWarpSize);
   for (Agent thread = block.rank * threads; thread < (block.rank + 1) * threads; ++thread) {
-    if (warp.order.follows(lane, {thread, 1})) return true;
+    if (warp.order.follows(lane, {thread, kStarted})) return true;
   }
   return false;
 }
@@ -157,12 +159,14 @@ std::optional<SharedPlace> find_shared(Warp& warp, int lane, Pointer pointer, ui
   return SharedPlace{&block, static_cast<uint32_t>(offset)};
 }
 
-void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use use, const Access& access) {
+void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use use, const Access& access,
+                  Epoch excused) {
   Shadow& shadow = place.block->shadow;
   const std::optional<Conflict> conflict = use == Use::kRead
                                                ? shadow.read(place.offset, bytes, access, warp.order, lane)
                                                : shadow.write(place.offset, bytes, access, warp.order, lane);
-  if (conflict) report_conflict(warp, lane, use, *conflict);
+  if (conflict && (excused.time == 0 || conflict->earlier.epoch != excused))
+    report_conflict(warp, lane, use, *conflict);
 }
 
 void visit(Warp& warp, int lane, SharedPlace place, const Access& access) {

@@ -39,8 +39,9 @@ struct SharedPlace {
 std::optional<SharedPlace> find_shared(Warp& warp, int lane, Pointer pointer, uint64_t bytes,
                                        uint32_t alignment);
 
-// Checks an access against earlier ones, and records it.
-void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use use, const Access& access);
+// Checks an access against earlier ones, and records it. An access at `excused` is known to be over.
+void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use use, const Access& access,
+                  Epoch excused = {});
 
 // Notes that `place`'s block must not exit before `access` is done.
 void visit(Warp& warp, int lane, SharedPlace place, const Access& access);

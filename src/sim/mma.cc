@@ -8,7 +8,7 @@
 namespace tw::sim {
 namespace {
 
-Action multiply(Decoder& d) {
+Action multiply_in_warp(Decoder& d) {
   const std::array<int, 3> shape = d.shape();
   const int depth = shape[2];
   d.choose({"row"});
@@ -92,11 +92,12 @@ Action move_matrices(Decoder& d) {
   return move;
 }
 
-constexpr Form kForms[] = {
-    {"mma.sync.aligned", multiply}, {"ldmatrix", move_matrices}, {"stmatrix", move_matrices}};
-
 }  // namespace
 
-Forms mma_forms() { return kForms; }
+Forms mma_forms() {
+  static constexpr Form kForms[] = {
+      {"mma.sync.aligned", multiply_in_warp}, {"ldmatrix", move_matrices}, {"stmatrix", move_matrices}};
+  return kForms;
+}
 
 }  // namespace tw::sim

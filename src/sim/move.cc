@@ -122,10 +122,11 @@ Action convert(Decoder& d) {
   return compute(d, [c](U high, U low) { return c(high) << c.to.bits | c(low); }, c.from, c.from);
 }
 
-constexpr Form kForms[] = {{"mov", move}, {"selp", select}, {"cvt", convert}};
-
 }  // namespace
 
-Forms move_forms() { return kForms; }
+Forms move_forms() {
+  static constexpr Form kForms[] = {{"mov", move}, {"selp", select}, {"cvt", convert}};
+  return kForms;
+}
 
 }  // namespace tw::sim

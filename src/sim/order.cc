@@ -48,7 +48,11 @@ void WarpOrder::update(Mask lanes, Change change) {
   }
 }
 
-void WarpOrder::release(Mask lanes, Knowledge& into) {
+void WarpOrder::release(Mask lanes, Knowledge& into, bool relaxed) {
+  if (relaxed) {
+    into.join(behind_fence_);
+    return into.done.raise({first_thread_ + first_lane(lanes), kStarted});
+  }
   for (const int lane : Lanes(representatives(lanes))) into.join(*known_[lane]);
   for (const int lane : Lanes(lanes)) {
     into.done.raise(now(lane));
@@ -72,6 +76,11 @@ void WarpOrder::learn(Mask lanes, Epoch epoch) {
 }
 
 void WarpOrder::finish_copies(int lane, Time up_to) { own_[lane].copied = up_to; }
+
+void WarpOrder::fence_only(Mask lanes, Epoch epoch) {
+  learn(lanes, epoch);
+  behind_fence_.done.raise(epoch);
+}
 
 void WarpOrder::fence_proxy(Mask lanes) {
   update(lanes, [](Knowledge& known) { known.fenced.join(known.done); });

@@ -15,11 +15,16 @@
 namespace tw::sim {
 
 using Agent = uint32_t;
-using Time = int32_t;  // From 1.
+using Time = int32_t;  // 0 is before everything.
+
+// A thread is known at this time once it is known to run. Its accesses come later.
+inline constexpr Time kStarted = 1;
 
 struct Epoch {
   Agent agent = 0;
   Time time = 0;
+
+  bool operator==(const Epoch&) const = default;
 };
 
 class Clock {
@@ -65,11 +70,14 @@ class WarpOrder {
   // One of each set of `lanes` that know the same of other threads.
   Mask representatives(Mask lanes) const;
 
-  void release(Mask lanes, Knowledge& into);
+  // A relaxed release passes on only what came before a fence.
+  void release(Mask lanes, Knowledge& into, bool relaxed = false);
   void acquire(Mask lanes, const Knowledge& from);
   void adopt(Mask lanes, const std::shared_ptr<const Knowledge>& all);  // Which has what `lanes` know.
   void learn(Mask lanes, Epoch epoch);
   void finish_copies(int lane, Time up_to);
+  void fence(Mask lanes) { release(lanes, behind_fence_); }
+  void fence_only(Mask lanes, Epoch epoch);
   void fence_proxy(Mask lanes);
 
  private:
@@ -85,7 +93,8 @@ class WarpOrder {
 
   Agent first_thread_ = 0;
   Agent first_copier_ = 0;
-  Time now_ = 1;
+  Time now_ = kStarted + 1;
+  Knowledge behind_fence_;
   PerLane<std::shared_ptr<const Knowledge>> known_;
   PerLane<Own> own_;
 };

@@ -45,10 +45,12 @@ std::optional<TensorMap> decode_tensor_map(const EncodedTensorMap& encoded);
 
 uint32_t element_bytes(TensorType type);
 
+inline constexpr uint32_t kChunk = 16;  // The bytes that a swizzle moves together.
+
 // Where a swizzle of this width puts the byte at a shared address: its 16-byte chunk is XORed with its
 // 128-byte line.
 constexpr uint32_t swizzled(uint32_t address, uint32_t swizzle_bytes) {
-  return swizzle_bytes == 0 ? address : address ^ (address >> 3 & (swizzle_bytes - 16));
+  return swizzle_bytes == 0 ? address : address ^ (address >> 3 & (swizzle_bytes - kChunk));
 }
 
 }  // namespace tw::sim

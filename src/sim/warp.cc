@@ -81,15 +81,16 @@ Action sleep(Decoder& d) {
   return no_effect;
 }
 
-constexpr Form kForms[] = {{"shfl.sync", shuffle},
-                           {"vote.sync", vote},
-                           {"elect.sync", elect},
-                           {"activemask", active_mask},
-                           {"setmaxnreg", set_max_registers},
-                           {"nanosleep", sleep}};
-
 }  // namespace
 
-Forms warp_forms() { return kForms; }
+Forms warp_forms() {
+  static constexpr Form kForms[] = {{"shfl.sync", shuffle},
+                                    {"vote.sync", vote},
+                                    {"elect.sync", elect},
+                                    {"activemask", active_mask},
+                                    {"setmaxnreg", set_max_registers},
+                                    {"nanosleep", sleep}};
+  return kForms;
+}
 
 }  // namespace tw::sim

@@ -13,7 +13,6 @@ namespace tw::sim {
 namespace {
 
 constexpr int kGroupWarps = 4;
-constexpr uint32_t kChunk = 16;
 constexpr uint32_t kDepthBytes = 32;
 
 Agent agent_of(const Warp& warp) { return warp.block->first_warpgroup + warp.index / kGroupWarps; }
@@ -159,7 +158,7 @@ void synchronous(Decoder& d) {
   d.together();
 }
 
-Action multiply(Decoder& d) {
+Action multiply_in_warpgroup(Decoder& d) {
   synchronous(d);
   const auto [rows, columns, depth] = d.shape();
   Multiply m{
@@ -185,17 +184,17 @@ Action multiply(Decoder& d) {
   return m;
 }
 
-Action fence(Decoder& d) {
+Action fence_wgmma(Decoder& d) {
   synchronous(d);
   return [](Warp& warp, Mask) { ++warp.wgmma.fences; };
 }
 
-Action commit(Decoder& d) {
+Action commit_wgmma(Decoder& d) {
   synchronous(d);
   return [](Warp& warp, Mask) { warp.wgmma.groups.commit(warp.wgmma.issued); };
 }
 
-Action wait(Decoder& d) {
+Action wait_for_wgmma(Decoder& d) {
   synchronous(d);
   d.op.until = [](Warp& warp, Mask lanes) {
     for (const Warp& other : warp.block->warps) {
@@ -208,11 +207,6 @@ Action wait(Decoder& d) {
     warp.wgmma.complete = warp.wgmma.groups.wait(pending);
   };
 }
-
-constexpr Form kForms[] = {{"wgmma.mma_async", multiply},
-                           {"wgmma.fence", fence},
-                           {"wgmma.commit_group", commit},
-                           {"wgmma.wait_group", wait}};
 
 }  // namespace
 
@@ -230,6 +224,12 @@ void check_use_of_wgmma_registers(Warp& warp, Mask lanes) {
   for (const Row row : warp.op->writes) use(row, true);
 }
 
-Forms wgmma_forms() { return kForms; }
+Forms wgmma_forms() {
+  static constexpr Form kForms[] = {{"wgmma.mma_async", multiply_in_warpgroup},
+                                    {"wgmma.fence", fence_wgmma},
+                                    {"wgmma.commit_group", commit_wgmma},
+                                    {"wgmma.wait_group", wait_for_wgmma}};
+  return kForms;
+}
 
 }  // namespace tw::sim
