@@ -9,8 +9,10 @@ import torch
 import torch.nn.functional as F
 from exact import assert_equal, tensor
 from torch import Tensor
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils.checkpoint import checkpoint
 
 import tilewright as tw
 from tilewright import _core
@@ -177,6 +179,29 @@ def test_autocast_follows_the_type_in_force(dtype: torch.dtype) -> None:
     assert_equal(y, (a @ b + bias).to(dtype))
     y.sum().backward()
     assert_equal(a.grad, torch.ones(5, 3) @ b.T)
+
+
+def test_the_operator_itself_follows_autocast_and_autograd() -> None:
+    a, b = tensor(5, 7, grad=True), tensor(7, 3)
+    with torch.autocast("cpu", torch.float16), Recorder() as recorder:
+        y = tw.matmul(a, b)
+    assert recorder.seen.count(OP) == 1
+    assert_equal(y, (a @ b).half())
+    assert_equal(torch.autograd.grad(y.sum(), a)[0], torch.ones(5, 3) @ b.T)
+
+
+def test_a_tangent_is_refused_and_not_dropped() -> None:
+    a, b = tensor(5, 7), tensor(7, 3)
+    with forward_ad.dual_level():
+        assert_equal(tw.matmul(a, b), a @ b)
+        with pytest.raises(NotImplementedError, match="forward mode"):
+            tw.matmul(forward_ad.make_dual(a, a), b)
+
+
+def test_checkpointing_sees_all_that_is_saved() -> None:
+    a, b, c = leaves = [tensor(5, 7, grad=True), tensor(7, 3, grad=True), tensor(3, grad=True)]
+    ours = checkpoint(lambda: tw.matmul(a + 1, b, epilogue="acc * c", inputs={"c": c}), use_reentrant=False)
+    assert_same_gradients(ours, (a + 1) @ b * c, leaves)
 
 
 def test_the_operator_passes_opcheck() -> None:

@@ -8,12 +8,26 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from .. import _call, _core
 from .._arrays import Library
 from .._call import Array, Options, Shape
 
 DTYPES: dict[str, torch.dtype] = {ours: getattr(torch, theirs) for ours, (theirs, _) in _call.TYPES.items()}
+FLOATS = (torch.bfloat16, torch.float16, torch.float32)
+PLAIN_TYPES = (Tensor, torch.nn.Parameter)
+
+# Each says whether something must see every operator.
+WATCHERS: list[Callable[[], object]] = [
+    torch._C._len_torch_dispatch_stack,
+    torch._C._are_functorch_transforms_active,
+    torch._C._is_tracing,
+]
+
+
+def in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
 
 
 class _Torch(Library):
@@ -67,14 +81,8 @@ def _prepare(
 if hasattr(Tensor, "__dlpack_c_exchange_api__"):
     _core.attach_torch(
         Tensor.__dlpack_c_exchange_api__,
-        Tensor,
-        torch.nn.Parameter,
-        [
-            torch._C._is_any_autocast_enabled,
-            torch._C._len_torch_dispatch_stack,
-            torch._C._are_functorch_transforms_active,
-            torch._C._is_tracing,
-        ],
+        *PLAIN_TYPES,
+        [torch._C._is_any_autocast_enabled, in_forward_mode, *WATCHERS],
         torch.is_grad_enabled,
         torch._C._increment_version,
         _prepare,

@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
+from ._arguments import Arguments
 from ._epilogue import Expression
-from ._op import OP, Arguments, library
+from ._op import OP, library
 
 
 def _along(operand: Any, dim: int) -> Placement:

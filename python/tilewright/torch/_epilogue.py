@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -64,11 +65,17 @@ def _if_less(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
     return torch.where(x == y, g / 2, torch.where(x < y, g, 0))
 
 
+@functools.lru_cache(maxsize=256)
+def is_sum(text: str) -> bool:
+    return all(term == "+" for term, operands in _call.parse_epilogue(text) if operands)
+
+
 class Expression:
     """An epilogue whose named values (`acc`, `acc2` and the inputs) come from `leaf` when first needed."""
 
     def __init__(self, text: str, leaf: Callable[[str], Tensor | float], like: Tensor) -> None:
         self._nodes = _call.parse_epilogue(text)
+        self._is_sum = is_sum(text)
         self._leaf = leaf
         self._like = like
         self._values: dict[int, Tensor] = {}
@@ -91,8 +98,7 @@ class Expression:
         matters: list[bool] = []
         for term, operands in self._nodes:
             matters.append(any(matters[i] for i in operands) if operands else term in wanted)
-        only_adds = all(term == "+" for term, operands in self._nodes if operands)
-        pending = {len(self._nodes) - 1: grad if only_adds else grad.float()}
+        pending = {len(self._nodes) - 1: grad if self._is_sum else grad.float()}
         found = {}
         for index, (term, operands) in reversed(list(enumerate(self._nodes))):
             if index not in pending or not matters[index]:

@@ -9,9 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._api import dispatch
-
-_FLOATS = (torch.bfloat16, torch.float16, torch.float32)
-_PLAIN = (Tensor, nn.Parameter)
+from ._arrays import FLOATS, PLAIN_TYPES
 
 
 class Linear(nn.Linear):
@@ -30,8 +28,8 @@ class Linear(nn.Linear):
 
 def can_run(x: Tensor, weight: Tensor) -> bool:
     # Other subclasses, such as quantised weights, have their own idea of a linear layer.
-    known = type(weight) in _PLAIN or hasattr(weight, "device_mesh") or torch.compiler.is_exporting()
-    return known and weight.dtype in _FLOATS and (x.is_cuda or x.is_cpu) and not (x.is_nested or x.is_sparse)
+    known = type(weight) in PLAIN_TYPES or hasattr(weight, "device_mesh") or torch.compiler.is_exporting()
+    return known and weight.dtype in FLOATS and (x.is_cuda or x.is_cpu) and not (x.is_nested or x.is_sparse)
 
 
 def _product(
