@@ -50,5 +50,6 @@ add_subdirectory(${PROJECT_SOURCE_DIR}/examples/cpp examples)
 
 # cli
 tw_test(cli tw_formats nlohmann_json::nlohmann_json)
-target_compile_definitions(cli_test PRIVATE TW_PROGRAM="$<TARGET_FILE:tilewright_cli>")
-add_dependencies(cli_test tilewright_cli)
+target_compile_definitions(cli_test PRIVATE TW_PROGRAM="$<TARGET_FILE:tilewright_cli>"
+                                            TW_STAND_IN="$<TARGET_FILE_DIR:stand_in>")
+add_dependencies(cli_test tilewright_cli stand_in)

@@ -1,5 +1,7 @@
 // Every command but `run`.
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/shell.h"
@@ -13,6 +15,16 @@ class Cli : public Shell {
  protected:
   Json report(const std::string& arguments, int status = 0) const {
     return Json::parse(tilewright(arguments + " --json", status));
+  }
+
+  // With the stand-in for the driver, whose GPU computes on the simulator and has a made-up clock.
+  Json report_on_gpu(const std::string& arguments) const {
+    const Outcome outcome = shell("export LD_LIBRARY_PATH='" TW_STAND_IN
+                                  "' TILEWRIGHT_CUBLASLT=none.so\n"
+                                  "TILEWRIGHT_DEVICE=auto tilewright " +
+                                  arguments + " --json");
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return Json::parse(outcome.out);
   }
 };
 
@@ -334,6 +346,28 @@ TEST_F(Cli, BenchAppendsOnlyToItsOwnKindOfFile) {
   EXPECT_EQ(report("bench --dry-run --cases log.csv")["cases"].size(), 4);
   expect_refusal(bench + "cases.csv", {"cases.csv", "another name"});
   EXPECT_EQ(read("cases.csv"), kCases);
+}
+
+TEST_F(Cli, BenchChecksAndTimesEveryKindOfCase) {
+  write("cases.csv", kCases);
+  Json timed = report_on_gpu("bench --cases cases.csv --rounds 2 --burst-ms 0.1 -o log.csv");
+  EXPECT_EQ(timed["peer"], nullptr);
+  ASSERT_EQ(timed["cases"].size(), 7);
+  for (Json& one : timed["cases"]) {
+    Json& timing = one["schedules"][0];
+    ASSERT_EQ(timing["correct"], true) << one;
+    EXPECT_LT(timing["relative_error"], 3e-3) << one;
+    expect_words(read("log.csv"), {fmt::format("{}\",{:.3f},1,", timing["schedule"].get<std::string>(),
+                                               timing["us"].get<double>())});
+  }
+}
+
+TEST_F(Cli, TheScheduleThatTuneKeepsIsTheOneThatRuns) {
+  const std::string problem = " 64x64x64 --dtype f16";
+  Json tuned = report_on_gpu("tune --candidates 4 -o tuning.json" + problem)["cases"][0];
+  EXPECT_LE(tuned["best"]["us"], tuned["untuned"]["us"]);
+  EXPECT_EQ(report_on_gpu("compile --tuning tuning.json" + problem)["schedule"], tuned["best"]["schedule"]);
+  EXPECT_EQ(report_on_gpu("compile" + problem)["schedule"], tuned["untuned"]["schedule"]);
 }
 
 TEST_F(Cli, TimingNeedsAGpu) {
