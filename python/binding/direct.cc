@@ -74,6 +74,12 @@ Address address_of(nb::handle tensor) {
   return address_of(described);
 }
 
+uint32_t scalar_bits(nb::handle number) {
+  const double value = PyFloat_AsDouble(number.ptr());
+  if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  return std::bit_cast<uint32_t>(static_cast<float>(value));
+}
+
 // Splits a call into its values, and a signature: all else that it depends on. An `add` returns false if the
 // call cannot take the direct path.
 class CallReader {
@@ -131,7 +137,7 @@ class CallReader {
       add_option(name);
       if (!PyFloat_Check(x.ptr()) && !PyLong_Check(x.ptr())) {
         if (!add_tensor(x)) return false;
-      } else if (!add_value(std::bit_cast<uint32_t>(nb::cast<float>(x)))) {
+      } else if (!add_value(scalar_bits(x))) {
         return false;
       }
     }

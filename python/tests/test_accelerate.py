@@ -202,6 +202,24 @@ def test_what_we_cannot_run_is_left_to_pytorch(epilogues: list[str]) -> None:
     assert epilogues == []
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda model, x: torch.vmap(model)(x),
+        lambda model, x: torch.func.jacrev(model)(x),
+        lambda model, x: torch.func.jvp(model, (x,), (x,)),
+        lambda model, x: torch.jit.trace(model, x)(x + 1),
+        lambda model, x: torch.fx.symbolic_trace(model)(x),
+        lambda model, x: torch.export.export(model, (x,)).module()(x + 1),
+    ],
+)
+def test_an_accelerated_model_still_takes_transforms(transform: Any) -> None:
+    model, x = mlp(), torch.randn(3, 8)
+    with torch.no_grad():
+        assert_close(transform(accelerated(model)[0], x), transform(model, x))
+
+
 def test_training_gives_the_same_gradients() -> None:
     model = Block(lambda m, x: x + m.r(F.silu(m.p(x)) * m.q(x)))
     ours, _ = accelerated(model)

@@ -181,6 +181,9 @@ def test_jax_arrays() -> None:
     result = tw.matmul(-x, y, out_dtype="f32")
     assert result.devices() == x.devices()
     assert_array_equal(result + 1, 1 - a @ b)
+    layouts = pytest.importorskip("jax.experimental.layout")
+    by_columns = jax.device_put(y, layouts.Format(layouts.Layout((1, 0)), y.sharding))
+    assert_array_equal(tw.matmul(x, by_columns, out_dtype="f32"), a @ b)
     with pytest.raises(TypeError, match="jit"):
         jax.jit(tw.matmul)(x, y)
 

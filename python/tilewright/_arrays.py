@@ -123,9 +123,8 @@ def _numpy_dtype(dtype: str) -> Any:
 
 class _Placeholders(Library):
     def read(self, x: Placeholder) -> Array:
-        shape = tuple(x.shape)
-        strides = _swap_last_two(_call.compact_strides(_swap_last_two(shape))) if x._transposed else None
-        return Array(_call.type_name(x.dtype), shape, strides or _call.compact_strides(shape))
+        order = _swap_last_two(tuple(range(len(x.shape)))) if x._transposed else None
+        return Array(_call.type_name(x.dtype), tuple(x.shape), _call.compact_strides(x.shape, order))
 
 
 class _NumPy(Library):
@@ -167,7 +166,9 @@ class _Jax(Library):
             )
         address = x.block_until_ready().unsafe_buffer_pointer()
         gpu = None if device.platform == "cpu" else device.local_hardware_id
-        return Array(_call.type_name(x.dtype), x.shape, _call.compact_strides(x.shape), address, gpu)
+        layout = x.format.layout
+        strides = _call.compact_strides(x.shape, None if layout is None else layout.major_to_minor)
+        return Array(_call.type_name(x.dtype), x.shape, strides, address, gpu)
 
     def empty(self, shape: Shape, dtype: str, like: Any) -> Any:
         (device,) = like.devices()

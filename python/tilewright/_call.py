@@ -88,8 +88,13 @@ def type_name(dtype: Any) -> str:
     return _NAMES[name]
 
 
-def compact_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(max(extent, 1) for extent in shape[i + 1 :]) for i in range(len(shape)))
+def compact_strides(shape: Shape, order: Sequence[int] | None = None) -> Shape:
+    """`order` lists the axes from the outermost in memory to the innermost. By default it is row-major."""
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(range(len(shape)) if order is None else order):
+        strides[axis] = size
+        size *= max(shape[axis], 1)
+    return tuple(strides)
 
 
 def result_shape(a: Sequence[Any], b: Sequence[Any], grouped: bool) -> Shape:

@@ -136,6 +136,8 @@ def accelerate(model: nn.Module, *, precision: Precision | None = None) -> Repor
     In evaluation mode without gradients, a layer also takes over the activation, gate or residual sum that
     follows it. Parameters, hooks and `state_dict` stay as they were. `precision` is for f32 weights.
     """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"expected a torch.nn.Module, not {type(model).__name__}; pass the model itself")
     if precision not in (None, "fma", "tf32", "split"):
         raise ValueError(f"unknown precision {precision!r}; use fma, tf32 or split")
     report = Report([], {})

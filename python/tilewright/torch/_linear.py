@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from .._api import dispatch
-from ._arrays import FLOATS, PLAIN_TYPES
+from ._arrays import FLOATS, PLAIN_TYPES, in_forward_mode
 
 
 class Linear(nn.Linear):
@@ -27,6 +27,11 @@ class Linear(nn.Linear):
 
 
 def can_run(x: Tensor, weight: Tensor) -> bool:
+    # Our operator has no rule for torch.func or forward mode, and the older tracers cannot record it.
+    if not isinstance(x, Tensor) or torch.jit.is_tracing():  # type: ignore[attr-defined]
+        return False
+    if torch._C._are_functorch_transforms_active() or in_forward_mode():
+        return False
     # Other subclasses, such as quantised weights, have their own idea of a linear layer.
     known = type(weight) in PLAIN_TYPES or hasattr(weight, "device_mesh") or torch.compiler.is_exporting()
     return known and weight.dtype in FLOATS and (x.is_cuda or x.is_cpu) and not (x.is_nested or x.is_sparse)
