@@ -19,7 +19,7 @@ void Product::launch(std::span<const uint64_t> values, Address workspace, Stream
   TW_CHECK(values.size() == slots_.size());
   if (offsets_.size() > 1) refuse_overlap_across_launches(values);
   std::array<uint64_t, kMaxArguments> storage{};
-  const std::span arguments(storage.data(), kFirstInput + executable_->plan().problem.inputs.size());
+  const std::span arguments(storage.data(), kFirstInput + executable_->problem().inputs.size());
   arguments[kSlotWorkspace] = workspace;
   for (const std::vector<int64_t>& offsets : offsets_) {
     for (size_t i = 0; i < slots_.size(); ++i) arguments[slots_[i]] = values[i] + offsets[i];
@@ -42,7 +42,7 @@ void Product::refuse_overlap_across_launches(std::span<const uint64_t> values) c
         std::ranges::minmax_element(offsets_, {}, [&](const auto& row) { return row[i]; });
     return std::pair(values[i] + f.lowest + (*low)[i], values[i] + f.lowest + (*high)[i] + f.bytes);
   };
-  const std::vector<Footprint> footprints = footprints_of(executable_->plan().problem);
+  const std::vector<Footprint> footprints = footprints_of(executable_->problem());
   const Footprint& out = footprints.front();
   const auto [out_begin, out_end] = bounds(out);
   for (const Footprint& other : std::span(footprints).subspan(1)) {
@@ -58,7 +58,7 @@ void Product::refuse_overlap_across_launches(std::span<const uint64_t> values) c
 
 void Product::launch_on_copies(std::span<uint64_t> arguments) const {
   Device& gpu = executable_->device();
-  const Problem& problem = executable_->plan().problem;
+  const Problem& problem = executable_->problem();
   const std::vector<Footprint> footprints = footprints_of(problem);
   const Footprint& out = footprints.front();
   if (out.bytes == 0) return;

@@ -55,7 +55,7 @@ Matmul::Matmul(const Operands& operands, const Options& options) {
   });
 }
 
-std::string Matmul::schedule() const { return to_string(state_->executable->plan().schedule); }
+std::string Matmul::schedule() const { return to_string(state_->executable->schedule()); }
 
 size_t Matmul::workspace_bytes() const { return state_->executable->workspace_bytes(); }
 

@@ -180,18 +180,18 @@ ExitStatus run(const Options& options) {
   const Array result = multiply(executable, std::move(call));
   save_array(options.output, result);
 
-  const Plan& plan = executable.plan();
   if (options.json) {
-    print_json({{"problem", to_string(plan.problem)},
+    print_json({{"problem", to_string(executable.problem())},
                 {"device", device.name()},
-                {"arch", plan.target.name()},
-                {"schedule", to_string(plan.schedule)},
+                {"arch", device.target().name()},
+                {"schedule", to_string(executable.schedule())},
                 {"output", options.output},
                 {"shape", Json::Array(result.shape.begin(), result.shape.end())},
                 {"out_dtype", name_of(result.type)}});
   } else {
-    fmt::print("{} on {} ({})\nschedule {}\nwrote {} {}\n", to_string(plan.problem), device.name(),
-               plan.target.name(), to_string(plan.schedule), options.output, shape_text(result.shape));
+    fmt::print("{} on {} ({})\nschedule {}\nwrote {} {}\n", to_string(executable.problem()), device.name(),
+               device.target().name(), to_string(executable.schedule()), options.output,
+               shape_text(result.shape));
   }
   return kFine;
 }

@@ -12,7 +12,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kExtension = ".twkernel";  // Nothing else in the folder is ours to remove.
+constexpr int kShards =
+    16;  // Each has a subfolder and a share of the capacity, so that trimming lists few files.
 constexpr size_t kDigestSize = 32;
 
 // 128-bit FNV-1a, in hexadecimal. It guards against accidents, not against those who can write to the folder.
@@ -29,6 +30,25 @@ fs::path from_environment(const char* name) {
   return value ? value : "";
 }
 
+// The drafts of processes that were killed go in their turn.
+void trim(const fs::path& shard, uintmax_t capacity) {
+  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
+  uintmax_t total = 0;
+  std::error_code gone;  // Other processes trim too.
+  for (const fs::directory_entry& file : fs::directory_iterator(shard)) {
+    const uintmax_t bytes = file.file_size(gone);
+    if (gone) continue;
+    entries.emplace_back(file.last_write_time(gone), bytes, file.path());
+    total += bytes;
+  }
+  std::ranges::sort(entries);
+  for (const auto& [time, bytes, path] : entries) {
+    if (total <= capacity) return;
+    fs::remove(path, gone);
+    total -= bytes;
+  }
+}
+
 }  // namespace
 
 fs::path DiskCache::default_folder() {
@@ -38,7 +58,10 @@ fs::path DiskCache::default_folder() {
   return home.empty() ? home : home / ".cache/tilewright";
 }
 
-fs::path DiskCache::path_of(std::string_view key) const { return folder_ / digest({key}).append(kExtension); }
+fs::path DiskCache::path_of(std::string_view key) const {
+  const std::string name = digest({key});
+  return folder_ / fmt::format("twkernels-{}", name.back()) / name;
+}
 
 // An entry is the digest of its name and its value, and then the value.
 std::optional<std::string> DiskCache::find(std::string_view key) const {
@@ -47,7 +70,7 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
     const fs::path path = path_of(key);
     const FileBytes file(path);
     const std::string_view entry = file.view(), value = entry.substr(std::min(kDigestSize, entry.size()));
-    if (!entry.starts_with(digest({path.stem().native(), value}))) return std::nullopt;
+    if (!entry.starts_with(digest({path.filename().native(), value}))) return std::nullopt;
     std::error_code ignored;
     fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
     return std::string(value);
@@ -59,30 +82,11 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 void DiskCache::store(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
   try {
-    fs::create_directories(folder_);
     const fs::path path = path_of(key);
-    write_file(path, {digest({path.stem().native(), value}), value});
-    trim();
+    fs::create_directories(path.parent_path());
+    write_file(path, {digest({path.filename().native(), value}), value});
+    trim(path.parent_path(), capacity_ / kShards);
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the next process compiles it again.
-  }
-}
-
-void DiskCache::trim() const {
-  std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
-  uintmax_t total = 0;
-  std::error_code gone;  // Other processes trim too.
-  for (const fs::directory_entry& file : fs::directory_iterator(folder_)) {
-    if (file.path().extension() != kExtension) continue;
-    const uintmax_t bytes = file.file_size(gone);
-    if (gone) continue;
-    entries.emplace_back(file.last_write_time(gone), bytes, file.path());
-    total += bytes;
-  }
-  std::ranges::sort(entries);
-  for (const auto& [time, bytes, path] : entries) {
-    if (total <= capacity_) return;
-    fs::remove(path, gone);
-    total -= bytes;
   }
 }
 

@@ -26,7 +26,6 @@ class DiskCache {
 
  private:
   std::filesystem::path path_of(std::string_view key) const;
-  void trim() const;
 
   std::filesystem::path folder_;
   uintmax_t capacity_;

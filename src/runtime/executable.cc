@@ -38,6 +38,7 @@ Step make_step(const Launch& launch, Function function, const ir::Bindings& bind
             launch.cluster,
             launch.shared_bytes,
             launch.dependent};
+  step.parameters.reserve(launch.parameters.size());
   for (const LaunchParameter& parameter : launch.parameters)
     step.parameters.push_back(
         std::visit([&](const auto& v) { return evaluated(v, bindings); }, parameter.value));
@@ -76,14 +77,17 @@ void set_alignments(Problem& problem, Arguments arguments) {
   }
 }
 
-Executable::Executable(Device& device, Plan plan, std::span<const std::string> disabled_passes)
-    : device_(&device), plan_(std::move(plan)), footprints_(footprints_of(plan_.problem)) {
-  device.admit(plan_.problem);
-  load_kernels(device, {&plan_, 1}, disabled_passes);
-  const ir::Bindings bindings = plan_.bindings();
-  workspace_bytes_ = ir::evaluate(plan_.workspace_bytes, bindings);
-  for (const Launch& launch : plan_.launches) {
-    Step step = make_step(launch, load_kernel(device, plan_, launch, disabled_passes), bindings);
+Executable::Executable(Device& device, const Plan& plan, std::span<const std::string> disabled_passes)
+    : device_(&device),
+      problem_(plan.problem),
+      schedule_(plan.schedule),
+      footprints_(footprints_of(problem_)) {
+  device.admit(problem_);
+  load_kernels(device, {&plan, 1}, disabled_passes);
+  const ir::Bindings bindings = plan.bindings();
+  workspace_bytes_ = ir::evaluate(plan.workspace_bytes, bindings);
+  for (const Launch& launch : plan.launches) {
+    Step step = make_step(launch, load_kernel(device, plan, launch, disabled_passes), bindings);
     if (step.blocks > 0) steps_.push_back(std::move(step));
   }
 }
@@ -109,8 +113,7 @@ void Executable::check_addresses(Arguments arguments) const {
 }
 
 void Executable::launch(Arguments arguments, Stream stream) const {
-  TW_CHECK(arguments.size() >= kFirstInput + plan_.problem.inputs.size() &&
-           arguments.size() <= kMaxArguments);
+  TW_CHECK(arguments.size() >= kFirstInput + problem_.inputs.size() && arguments.size() <= kMaxArguments);
   if (steps_.empty()) return;
   check_addresses(arguments);
   std::array<uint64_t, kMaxArguments> all;

@@ -23,10 +23,11 @@ void set_alignments(Problem& problem, Arguments arguments);
 // A plan, compiled for a device, with all that does not depend on addresses worked out.
 class Executable {
  public:
-  Executable(Device& device, Plan plan, std::span<const std::string> disabled_passes = {});
+  Executable(Device& device, const Plan& plan, std::span<const std::string> disabled_passes = {});
 
   Device& device() const { return *device_; }
-  const Plan& plan() const { return plan_; }
+  const Problem& problem() const { return problem_; }
+  const Schedule& schedule() const { return schedule_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
 
   // Puts the product in `stream`, from any thread, allocating nothing on the host. If workspace is needed and
@@ -38,7 +39,8 @@ class Executable {
   void check_addresses(Arguments arguments) const;
 
   Device* device_;
-  Plan plan_;
+  Problem problem_;
+  Schedule schedule_;
   int64_t workspace_bytes_ = 0;
   std::vector<Footprint> footprints_;  // The output's is first.
   std::vector<Step> steps_;

@@ -147,7 +147,7 @@ TEST_F(StandIn, TheTunerKeepsAndSavesTheFastest) {
     EXPECT_EQ(trial.failure, "") << trial.schedule;
     EXPECT_LE(tuned.best.us, trial.us * 1.006) << trial.schedule;
   }
-  EXPECT_EQ(to_string(prepare(gpu(0), problem)->plan().schedule), tuned.best.schedule);
+  EXPECT_EQ(to_string(prepare(gpu(0), problem)->schedule()), tuned.best.schedule);
   EXPECT_EQ(load_tuning_file(folder / "tuned.json"), 1);
 }
 

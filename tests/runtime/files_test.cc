@@ -27,6 +27,13 @@ int successes_in_processes(int count, const std::function<bool(int)>& work) {
   return successes;
 }
 
+std::vector<fs::directory_entry> files_in(const TemporaryFolder& folder) {
+  std::vector<fs::directory_entry> files;
+  for (const auto& entry : fs::recursive_directory_iterator(folder / ""))
+    if (entry.is_regular_file()) files.push_back(entry);
+  return files;
+}
+
 TEST(DiskCache, ProcessesShareAnEmptyFolder) {
   const TemporaryFolder folder;
   const DiskCache cache(folder / "new/cache");
@@ -39,7 +46,7 @@ TEST(DiskCache, ProcessesShareAnEmptyFolder) {
     return true;
   };
   EXPECT_EQ(successes_in_processes(8, fill), 8);
-  EXPECT_EQ(std::ranges::distance(fs::directory_iterator(folder / "new/cache")), 20);
+  EXPECT_EQ(files_in(folder).size(), 20);
 }
 
 TEST(DiskCache, ACutEntryIsAMiss) {
@@ -48,7 +55,7 @@ TEST(DiskCache, ACutEntryIsAMiss) {
   for (const int bytes : {0, 10, 100}) {
     cache.store("key", std::string(100, 'x'));
     ASSERT_TRUE(cache.find("key"));
-    fs::resize_file(fs::directory_iterator(folder / "")->path(), bytes);
+    fs::resize_file(files_in(folder).at(0), bytes);
     EXPECT_FALSE(cache.find("key"));
   }
 }
@@ -64,29 +71,31 @@ TEST(DiskCache, AFullDiskOrAnUnwritableFolderIsAMiss) {
     return !cache.find("key");
   };
   EXPECT_EQ(successes_in_processes(2, misses), 2);
-  EXPECT_TRUE(fs::is_empty(folder / ""));
+  EXPECT_THAT(files_in(folder), testing::IsEmpty());
 }
 
 TEST(DiskCache, PastItsCapacityDropsWhatWasUsedLongestAgo) {
   const TemporaryFolder folder;
-  const DiskCache cache(folder / "", 2500);
-  std::ofstream(folder / "notes.txt") << std::string(5000, 'x');
-  for (const char* key : {"used", "unused"}) cache.store(key, std::string(1000, 'x'));
-  for (const auto& file : fs::directory_iterator(folder / ""))
-    fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
-  ASSERT_TRUE(cache.find("used"));
-  cache.store("new", std::string(1000, 'x'));
-  EXPECT_TRUE(cache.find("used") && cache.find("new") && fs::exists(folder / "notes.txt"));
-  EXPECT_FALSE(cache.find("unused"));
+  const DiskCache cache(folder / "", 40'000);
+  const std::string value(1000, 'x');
+  std::ofstream(folder / "notes.txt") << "not the cache's";
+  cache.store("used", value);
+  for (int key = 0; key < 100; ++key) {
+    for (const auto& file : files_in(folder))
+      fs::last_write_time(file, file.last_write_time() - std::chrono::hours(1));
+    ASSERT_TRUE(cache.find("used"));
+    cache.store(std::to_string(key), value);
+    ASSERT_LE(files_in(folder).size(), 40);
+  }
+  EXPECT_TRUE(cache.find("99") && fs::exists(folder / "notes.txt"));
+  EXPECT_FALSE(cache.find("0"));
 }
 
 TEST(TuningFile, DecidesTheScheduleOfItsProblemOnItsGpu) {
   const TemporaryFolder folder;
   Device& device = simulated_device({});
   const Problem tuned = product_of(71, 8, 8, {DType::kF16}), elsewhere = product_of(72, 8, 8, {DType::kF16});
-  const auto preset = [&](const Problem& problem) {
-    return prepare(device, problem)->plan().schedule.preset;
-  };
+  const auto preset = [&](const Problem& problem) { return prepare(device, problem)->schedule().preset; };
   save_tuning(folder / "t.json", {device.name(), tuning_key(tuned, 0), "naive"});
   save_tuning(folder / "t.json", {"another GPU", tuning_key(elsewhere, 0), "naive"});
   EXPECT_NE(preset(tuned), "naive");

@@ -1,0 +1,66 @@
+#include <gtest/gtest.h>
+
+#include <fstream>
+
+#include "cases/random_cases.h"
+#include "cases/temporary_folder.h"
+#include "runtime/compile.h"
+#include "runtime/parallel.h"
+#include "runtime/simulated_device.h"
+
+namespace tw::test {
+namespace {
+
+class Architecture : public testing::TestWithParam<std::string> {};
+
+TEST_P(Architecture, RandomProblemsAreExactAndFreeOfHazards) {
+  Target target = parse_target(GetParam());
+  target.sm_count = 4;  // So that a persistent block has several tiles.
+  const int families = target.sm == 90 ? 90 : 10;
+  expect_exact(simulated_device(target),
+               random_cases(target, {.families = families, .members = 2, .largest = 200}));
+}
+
+// Small ragged problems, under the schedules that a large and a skinny one get.
+std::vector<Case> default_cases(const Target& target) {
+  std::vector<Case> cases;
+  for (const Arithmetic& arithmetic : kArithmetics) {
+    for (const int64_t m : {4096, 16}) {
+      const std::string schedule =
+          to_string(plan_for(target, product_of(m, 4096, 4096, arithmetic)).schedule);
+      if (cases.empty() || cases.back().schedule != schedule || m == 4096)
+        cases.push_back({product_of(16, 48, 272, arithmetic), schedule});
+    }
+  }
+  return cases;
+}
+
+TEST_P(Architecture, DefaultsAreExact) {
+  const Target target = parse_target(GetParam());
+  expect_exact(simulated_device(target), default_cases(target));
+}
+
+TEST_P(Architecture, DefaultsAssemble) {
+  if (std::system("command -v ptxas >/dev/null") != 0) GTEST_SKIP() << "ptxas is not installed";
+  const Target target = parse_target(GetParam());
+  const std::vector<Case> cases = default_cases(target);
+  parallel_for(std::ssize(cases), [&](int64_t i) {
+    const TemporaryFolder folder;
+    const std::string ptx =
+        compile_to_text(plan_for(target, cases[i].problem, {cases[i].schedule}), Emit::kPtx);
+    std::ofstream(folder / "kernel.ptx") << ptx;
+    const std::string arch = target.name() + (ptx.find("sm_90a") == std::string::npos ? "" : "a");
+    EXPECT_EQ(
+        std::system(
+            fmt::format("cd '{}' && ptxas -O0 -arch {} kernel.ptx >/dev/null", folder / "", arch).c_str()),
+        0)
+        << to_string(cases[i], target);
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Architecture,
+                         testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace tw::test
