@@ -14,7 +14,7 @@
 namespace tw {
 namespace {
 
-constexpr size_t kTableSize = 8192;
+constexpr size_t kTableSize = 32768;  // Of about 3 KB each.
 constexpr int64_t kMaxWarmUpRows = 1 << 16;
 
 using Prepared = std::shared_ptr<const Executable>;

@@ -9,6 +9,7 @@
 #include "cases/case.h"
 #include "cases/temporary_folder.h"
 #include "refusal.h"
+#include "runtime/compile.h"
 #include "runtime/driver.h"
 #include "runtime/gpu.h"
 #include "runtime/tuner.h"
@@ -117,6 +118,21 @@ TEST_F(StandIn, ThreadsThatNeedOneKernelCompileItOnce) {
   for (std::jthread& thread : threads) thread = std::jthread([&] { prepare(gpu(0), problem, {"naive"}); });
   threads.clear();
   EXPECT_EQ(stand_in_counts().compiles, before + 1);
+}
+
+TEST_F(StandIn, AKernelComesFromTheDiskUnlessItReassignsRegisters) {
+  const auto compiles_of_two_loads = [](const char* schedule) {
+    const std::string ptx =
+        compile_to_text(plan_for(gpu(0), product_of(64, 64, 64, {DType::kF16}), {schedule}), Emit::kPtx);
+    const int64_t before = stand_in_counts().compiles;
+    for (int i = 0; i < 2; ++i) gpu(0).load(ptx, "matmul");
+    return stand_in_counts().compiles - before;
+  };
+  EXPECT_EQ(compiles_of_two_loads("naive"), 1);
+  EXPECT_EQ(compiles_of_two_loads("naive"), 0);
+  std::filesystem::remove_all(folder / "cache");
+  EXPECT_EQ(compiles_of_two_loads("naive"), 1);
+  EXPECT_EQ(compiles_of_two_loads("wgmma,tile=128x256,defer=1"), 2);
 }
 
 TEST_F(StandIn, NoMCompilesAfterAWarmUp) {

@@ -50,11 +50,10 @@ TEST_P(Architecture, DefaultsAssemble) {
         compile_to_text(plan_for(target, cases[i].problem, {cases[i].schedule}), Emit::kPtx);
     std::ofstream(folder / "kernel.ptx") << ptx;
     const std::string arch = target.name() + (ptx.find("sm_90a") == std::string::npos ? "" : "a");
-    EXPECT_EQ(
-        std::system(
-            fmt::format("cd '{}' && ptxas -O0 -arch {} kernel.ptx >/dev/null", folder / "", arch).c_str()),
-        0)
-        << to_string(cases[i], target);
+    const std::string command =
+        fmt::format("cd '{}' && ptxas -O0 -arch {} kernel.ptx 2>log", folder / "", arch);
+    EXPECT_EQ(std::system(command.c_str()), 0)
+        << std::ifstream(folder / "log").rdbuf() << to_string(cases[i], target);
   });
 }
 
