@@ -46,16 +46,18 @@ std::string place(const Region& region) {
   return fmt::format("{}{} (new lines {}-{})", preposition, region.name, region.first_line, region.last_line);
 }
 
-// The opcodes that bury more constants in `worse` than in `better`, with their lines in the `side` file.
+// The opcode that most outdoes `better` in burying constants in `worse`, with its lines in the `side` file.
 std::string buried_constants(const Addressing& worse, const Addressing& better, std::string_view side) {
   std::string text;
+  size_t most = 0;
   for (const auto& [opcode, lines] : worse.buried) {
     const size_t fewer = better.buried.contains(opcode) ? better.buried.at(opcode).size() : 0;
-    if (lines.size() <= fewer) continue;
+    if (lines.size() <= fewer + most) continue;
+    most = lines.size() - fewer;
     const std::span shown(lines.data(), std::min(lines.size(), kLinesShown));
-    text += fmt::format(" The {} kernel mixes constants in with {} `{}` (line{} {}{}); the other has {}.",
-                        side, lines.size(), opcode, lines.size() == 1 ? "" : "s", fmt::join(shown, ", "),
-                        lines.size() > kLinesShown ? ", ..." : "", fewer);
+    text = fmt::format(" The {} kernel mixes constants in with {} `{}` (line{} {}{}); the other has {}.",
+                       side, lines.size(), opcode, lines.size() == 1 ? "" : "s", fmt::join(shown, ", "),
+                       lines.size() > kLinesShown ? ", ..." : "", fewer);
   }
   return text;
 }
@@ -78,7 +80,7 @@ void explain_addressing(const Pair& pair, std::vector<std::string>& findings) {
   const std::string arithmetic =
       fmt::format("from {} to {} instructions", before.arithmetic, after.arithmetic);
   const auto [least, most] = std::minmax(before.arithmetic, after.arithmetic);
-  if (const int lost = folds_lost(pair); lost != 0) {
+  if (const int lost = folds_lost(pair); std::abs(lost) > 1) {  // One alone is left to the table.
     findings.push_back(fmt::format(
         "Constant offsets {} into addresses {}: {} of {} addresses are another plus a constant, where {} of "
         "{} "
