@@ -57,6 +57,15 @@ TEST_P(Architecture, DefaultsAssemble) {
   });
 }
 
+// The result is then unspecified, so only the simulator's hazards count.
+TEST_P(Architecture, GroupEndsThatFallOrPassMTouchNothingOutside) {
+  Device& device = simulated_device(parse_target(GetParam()));
+  Problem problem = product_of(40, 16, 16, {DType::kF16});
+  problem.groups = 4;
+  for (const std::vector<int32_t>& ends : {std::vector{20, 5, 1000, 30}, {-7, INT32_MIN, 39, INT32_MAX}})
+    EXPECT_NO_THROW(Scratch(device, problem, {.group_ends = ends}).check(*prepare(device, problem)));
+}
+
 INSTANTIATE_TEST_SUITE_P(On, Architecture,
                          testing::Values("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"),
                          [](const auto& info) { return info.param; });
