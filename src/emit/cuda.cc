@@ -18,8 +18,7 @@ std::string emit_cuda(const Plan& plan, std::span<const ir::Kernel> kernels) {
   source.comment(arch_specific ? fmt::format("Compile with: nvcc -gencode arch=compute_{0}a,code=sm_{0}a",
                                              plan.target.sm)
                                : fmt::format("Compile with: nvcc -arch=sm_{}", plan.target.sm));
-  source.paragraph("#include <algorithm>\n#include <cstdint>\n");
-  if (uses_tensor_maps(plan)) source.paragraph("#include <array>\n#include <cuda.h>\n");
+  source.paragraph("#include <algorithm>\n#include <array>\n#include <cstdint>\n#include <cuda.h>\n");
   source.paragraph(
       fmt::format("// Addresses are integers: an int in shared memory, and an int64_t in global memory.\n"
                   "extern __shared__ __align__(1024) char {}[];\n",

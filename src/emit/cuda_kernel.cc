@@ -246,12 +246,11 @@ std::vector<const ir::Instruction*> instructions_in(std::span<const ir::Kernel> 
 void write_kernels(CudaSource& source, std::span<const ir::Kernel> kernels) {
   const Callees callees(kernels);
   CudaNames names;
-  for (const ir::Instruction* instruction : callees.instructions) {
-    if (!instruction->cuda.empty()) continue;
+  std::vector<const ir::Instruction*> wrapped = callees.instructions;
+  std::erase_if(wrapped, [](const ir::Instruction* instruction) { return !instruction->cuda.empty(); });
+  for (const ir::Instruction* instruction : wrapped)
     TW_CHECK(names.fresh(instruction->name) == instruction->name);
-    source.blank_line();
-    write_wrapper(source, *instruction);
-  }
+  write_wrappers(source, wrapped);
   if (callees.floors) {
     source.blank_line();
     source.line("template <class T> __device__ T floor_div(T x, T y) { return x < 0 ? ~(~x / y) : x / y; }");

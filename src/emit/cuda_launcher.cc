@@ -55,8 +55,8 @@ const char* make_map(CUtensorMap& map, int64_t base, CUtensorMapDataType type, s
   const cuuint64_t sizes[] = {cuuint64_t(extents[0]), cuuint64_t(extents[1]), cuuint64_t(extents[2])};
   const cuuint64_t pitches[] = {cuuint64_t(strides[0]), cuuint64_t(strides[1])};
   const cuuint32_t steps[] = {1, 1, 1};
-  const CUresult status = encode(&map, type, 3, reinterpret_cast<void*>(base), sizes, pitches, box.data(), steps,
-                                 CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, {});
+  const auto status = encode(&map, type, 3, reinterpret_cast<void*>(base), sizes, pitches, box.data(), steps,
+                             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, {});
   return status == CUDA_SUCCESS ? nullptr : "the driver refused a tensor map for these sizes and strides";
 }
 )";
@@ -69,6 +69,14 @@ const char* map_type(const TensorMapRecipe& map) {
 std::string width(int bytes) { return bytes == 0 ? "NONE" : fmt::format("{}B", bytes); }
 
 bool is_size(const Symbol& symbol) { return symbol.variable->facts.lo > 0; }
+
+bool uses_tensor_maps(const Plan& plan) {
+  return std::ranges::any_of(plan.launches, [](const Launch& launch) {
+    return std::ranges::any_of(launch.parameters, [](const LaunchParameter& parameter) {
+      return std::holds_alternative<TensorMapRecipe>(parameter.value);
+    });
+  });
+}
 
 // If `e` is ceil_div(x, y), x.
 std::optional<Expr> rounded_up(const Expr& e) {
@@ -127,9 +135,10 @@ class LauncherWriter {
     if (!types.empty())
       source_.comment(fmt::format("Pointers are to device memory; {}.", fmt::join(types, ", ")));
     if (planned.empty()) return;
-    source_.comment(fmt::format(
-        "Strides count elements. Any values that pass the checks will do; the schedule was chosen for {}.",
-        fmt::join(planned, ", ")));
+    source_.comment(
+        fmt::format("Strides count elements. Those that are not parameters are 1, or 0 where a tensor "
+                    "repeats. Any values that pass the checks will do; the schedule was chosen for {}.",
+                    fmt::join(planned, ", ")));
   }
 
   Strings parameters() const {
@@ -173,7 +182,7 @@ class LauncherWriter {
     for (const auto& [name, buffer] : std::views::values(buffers_)) {
       if (buffer->is_scalar) continue;
       refuse_if(fmt::format("!{0} || int64_t({0}) % {1} != 0", name, buffer->alignment),
-                fmt::format("{} must be an address that is a multiple of {}", name, buffer->alignment));
+                fmt::format("{} needs an address aligned to {}", name, buffer->alignment));
     }
   }
 
@@ -259,14 +268,6 @@ class LauncherWriter {
 };
 
 }  // namespace
-
-bool uses_tensor_maps(const Plan& plan) {
-  return std::ranges::any_of(plan.launches, [](const Launch& launch) {
-    return std::ranges::any_of(launch.parameters, [](const LaunchParameter& parameter) {
-      return std::holds_alternative<TensorMapRecipe>(parameter.value);
-    });
-  });
-}
 
 void write_launch_helpers(CudaSource& source, const Plan& plan) {
   if (!plan.symbols.empty())

@@ -5,8 +5,6 @@
 
 namespace tw {
 
-bool uses_tensor_maps(const Plan& plan);
-
 // Writes the host functions that the launcher calls.
 void write_launch_helpers(CudaSource& source, const Plan& plan);
 

@@ -83,7 +83,7 @@ void CudaSource::paragraph(std::string_view lines) {
 }
 
 void CudaSource::open(std::string_view head) {
-  joinable_ = head.starts_with("if ") || head.starts_with("for ") ? text_.size() : kNone;
+  joinable_ = text_.size();
   line(head.empty() ? "{" : std::string(head) + " {");
   indent_ += 2;
 }
@@ -95,14 +95,20 @@ void CudaSource::open_else() {
 
 void CudaSource::close() {
   indent_ -= 2;
-  const size_t start = std::exchange(joinable_, kNone);
-  const std::string_view block = start == kNone ? "" : std::string_view(text_).substr(start);
-  if (std::ranges::count(block, '\n') == 2 && block.ends_with(";\n") &&
-      block.size() <= kColumns + indent_ + 5) {
-    text_.erase(text_.find("{\n", start), indent_ + 4);
-  } else {
-    append(indent_, "}");
+  const size_t start = std::min(std::exchange(joinable_, kNone), text_.size());
+  const std::string block = text_.substr(start);
+  if (std::ranges::count(block, '\n') == 2 && block.ends_with(";\n")) {
+    const size_t brace = block.find("{\n");
+    const std::string head = block.substr(indent_, brace - indent_);
+    const std::string body = block.substr(brace + indent_ + 4, block.size() - brace - indent_ - 5);
+    const bool is_function = indent_ == 0;
+    const std::string joined = head + (is_function ? "{ " + body + " }" : body);
+    if (indent_ + joined.size() <= kColumns) {
+      text_.resize(start);
+      return append(indent_, joined);
+    }
   }
+  append(indent_, "}");
 }
 
 const char* cuda_type(ir::Type type) {

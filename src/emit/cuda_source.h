@@ -15,7 +15,7 @@ class CudaSource {
   void blank_line();
   void paragraph(std::string_view lines);  // As they are, after a blank line.
 
-  // "head {", and later "}". A block of one short statement goes on the head's line, with no braces.
+  // "head {", and later "}". A block of one short statement goes on the head's line.
   void open(std::string_view head);
   void open_else();
   void close();
@@ -27,8 +27,7 @@ class CudaSource {
 
   std::string text_;
   size_t indent_ = 0;
-  size_t joinable_ =
-      std::string::npos;  // Where the last `if` or `for` starts, unless a block has closed since.
+  size_t joinable_ = std::string::npos;  // Where the open block starts, unless it holds another.
 };
 
 const char* cuda_type(ir::Type type);

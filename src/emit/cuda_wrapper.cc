@@ -15,13 +15,25 @@ using ir::Type;
 using Strings = std::vector<std::string>;
 
 constexpr int kResult = -1;
-constexpr size_t kLongestLiteral = 96;
+constexpr size_t kLongestLiteral = 100;
+constexpr int kGroup = 8;
+constexpr std::string_view kGroupMacro = R"(#define EIGHT(as, r, i) \
+  as(r[i]), as(r[i + 1]), as(r[i + 2]), as(r[i + 3]), as(r[i + 4]), as(r[i + 5]), as(r[i + 6]), as(r[i + 7])
+)";
 
 std::string parameter(const Operand& operand) {
   const char* type = cuda_type(operand.type);
   if (operand.count > 0)
     return fmt::format("{}{}* {}", operand.is_written() ? "" : "const ", type, operand.name);
   return fmt::format("{}{} {}", type, operand.is_written() ? "&" : "", operand.name);
+}
+
+std::string constraint(const Operand& operand) {
+  const char* use = operand.kind == Operand::Kind::kInOut ? "+" : operand.is_written() ? "=" : "";
+  return fmt::format("\"{}{}\"", use,
+                     operand.type == Type::kF32   ? 'f'
+                     : operand.type == Type::kI64 ? 'l'
+                                                  : 'r');
 }
 
 // The operands of an asm statement, numbered as they are added. Asm has no constraint for a predicate, so a
@@ -33,8 +45,13 @@ class AsmOperands {
     if (operand.type == Type::kBool) return add_predicate(operand);
     if (operand.count == 0) return bind(operand, operand.name);
     Strings list;
-    for (int i = 0; i < operand.count; ++i)
-      list.push_back(bind(operand, fmt::format("{}[{}]", operand.name, i)));
+    while (std::ssize(list) + kGroup <= operand.count) {
+      side_of(operand).push_back(
+          fmt::format("EIGHT({}, {}, {})", constraint(operand), operand.name, list.size()));
+      for (int i = 0; i < kGroup; ++i) list.push_back(next_number());
+    }
+    while (std::ssize(list) < operand.count)
+      list.push_back(bind(operand, fmt::format("{}[{}]", operand.name, list.size())));
     return fmt::format("{{{}}}", fmt::join(list, ", "));
   }
 
@@ -47,11 +64,12 @@ class AsmOperands {
   Strings flags;  // Booleans that are written, each through an int named after it.
 
  private:
+  Strings& side_of(const Operand& operand) { return operand.is_written() ? outputs : inputs; }
+  std::string next_number() { return fmt::format("%{}", count_++); }
+
   std::string bind(const Operand& operand, const std::string& value) {
-    const char* use = operand.kind == Operand::Kind::kInOut ? "+" : operand.is_written() ? "=" : "";
-    const char place = operand.type == Type::kF32 ? 'f' : operand.type == Type::kI64 ? 'l' : 'r';
-    (operand.is_written() ? outputs : inputs).push_back(fmt::format("\"{}{}\"({})", use, place, value));
-    return fmt::format("%{}", outputs.size() + inputs.size() - 1);
+    side_of(operand).push_back(fmt::format("{}({})", constraint(operand), value));
+    return next_number();
   }
 
   std::string add_predicate(const Operand& operand) {
@@ -66,6 +84,7 @@ class AsmOperands {
     return name;
   }
 
+  int count_ = 0;
   std::string before_;
   std::string after_;
 };
@@ -100,13 +119,10 @@ std::string asm_statement(const ir::Instruction& instruction, const Strings& tex
   return statement + ");";
 }
 
-}  // namespace
-
 void write_wrapper(CudaSource& source, const ir::Instruction& instruction) {
   AsmOperands operands;
   std::map<int, std::string> spelled;
-  if (instruction.result)
-    spelled[kResult] = operands.add({"result", *instruction.result, Operand::Kind::kOut});
+  if (instruction.result) spelled[kResult] = operands.add({"r", *instruction.result, Operand::Kind::kOut});
   for (const bool written : {true, false}) {
     for (int i = 0; i < std::ssize(instruction.operands); ++i) {
       if (instruction.operands[i].is_written() == written) spelled[i] = operands.add(instruction.operands[i]);
@@ -120,14 +136,27 @@ void write_wrapper(CudaSource& source, const ir::Instruction& instruction) {
   const char* result = instruction.result ? cuda_type(*instruction.result) : "void";
   if (instruction.ptx.empty())
     source.comment("No instruction: it keeps the compiler from moving uses of a register.");
-  source.open(fmt::format("__device__ __forceinline__ {} {}({})", result, instruction.name,
-                          fmt::join(parameters, ", ")));
-  if (instruction.result) source.line(fmt::format("{} result;", result));
-  for (const std::string& flag : operands.flags) source.line(fmt::format("int {}_flag;", flag));
-  source.line(asm_statement(instruction, literals(operands.surround(ptx)), operands));
-  for (const std::string& flag : operands.flags) source.line(fmt::format("{0} = {0}_flag;", flag));
-  if (instruction.result) source.line("return result;");
+  source.open(fmt::format("DEVICE {} {}({})", result, instruction.name, fmt::join(parameters, ", ")));
+  std::string body = asm_statement(instruction, literals(operands.surround(ptx)), operands);
+  for (const std::string& flag : operands.flags)
+    body = fmt::format("int {0}_flag; {1} {0} = {0}_flag;", flag, body);
+  source.line(instruction.result ? fmt::format("{} r; {} return r;", result, body) : body);
   source.close();
+}
+
+bool has_long_operand(const ir::Instruction* instruction) {
+  return std::ranges::any_of(instruction->operands,
+                             [](const Operand& operand) { return operand.count >= kGroup; });
+}
+
+}  // namespace
+
+void write_wrappers(CudaSource& source, std::span<const ir::Instruction* const> instructions) {
+  if (instructions.empty()) return;
+  source.paragraph("#define DEVICE __device__ __forceinline__\n");
+  if (std::ranges::any_of(instructions, has_long_operand)) source.paragraph(kGroupMacro);
+  source.blank_line();
+  for (const ir::Instruction* instruction : instructions) write_wrapper(source, *instruction);
 }
 
 }  // namespace tw
