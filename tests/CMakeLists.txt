@@ -2,14 +2,17 @@
 tw_test(problem tw_problem)
 
 # ir
+tw_test(ir tw_ir)
 
 # passes
+tw_test(passes tw_passes)
 
 # plan
 
 # kernel
 
 # emit
+tw_test(emit tw_runtime ${CMAKE_DL_LIBS})
 
 # ptx
 tw_test(ptx tw_ptx)

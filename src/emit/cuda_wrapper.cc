@@ -15,7 +15,7 @@ using ir::Type;
 using Strings = std::vector<std::string>;
 
 constexpr int kResult = -1;
-constexpr size_t kLongestLiteral = 100;
+constexpr size_t kLongestPiece = 92;  // Of a line, so that it fits after "  asm volatile(".
 constexpr int kGroup = 8;
 constexpr std::string_view kGroupMacro = R"(#define EIGHT(as, r, i) \
   as(r[i]), as(r[i + 1]), as(r[i + 2]), as(r[i + 3]), as(r[i + 4]), as(r[i + 5]), as(r[i + 6]), as(r[i + 7])
@@ -99,7 +99,7 @@ std::string escaped(std::string_view ptx) {
 Strings literals(std::string_view text) {
   Strings pieces;
   do {
-    const size_t space = text.size() > kLongestLiteral ? text.rfind(' ', kLongestLiteral) : std::string::npos;
+    const size_t space = text.size() > kLongestPiece ? text.rfind(' ', kLongestPiece) : std::string::npos;
     const std::string_view piece = space == std::string::npos ? text : text.substr(0, space + 1);
     pieces.push_back(fmt::format("\"{}\"", piece));
     text.remove_prefix(piece.size());
@@ -137,10 +137,15 @@ void write_wrapper(CudaSource& source, const ir::Instruction& instruction) {
   if (instruction.ptx.empty())
     source.comment("No instruction: it keeps the compiler from moving uses of a register.");
   source.open(fmt::format("DEVICE {} {}({})", result, instruction.name, fmt::join(parameters, ", ")));
-  std::string body = asm_statement(instruction, literals(operands.surround(ptx)), operands);
-  for (const std::string& flag : operands.flags)
-    body = fmt::format("int {0}_flag; {1} {0} = {0}_flag;", flag, body);
-  source.line(instruction.result ? fmt::format("{} r; {} return r;", result, body) : body);
+  Strings body;
+  if (instruction.result) body.push_back(fmt::format("{} r;", result));
+  for (const std::string& flag : operands.flags) body.push_back(fmt::format("int {}_flag;", flag));
+  body.push_back(asm_statement(instruction, literals(operands.surround(ptx)), operands));
+  for (const std::string& flag : operands.flags) body.push_back(fmt::format("{0} = {0}_flag;", flag));
+  if (instruction.result) body.emplace_back("return r;");
+  if (std::string joined = fmt::to_string(fmt::join(body, " ")); joined.size() <= kLongestPiece)
+    body = {std::move(joined)};
+  for (const std::string& statement : body) source.line(statement);
   source.close();
 }
 
