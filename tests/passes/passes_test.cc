@@ -44,7 +44,7 @@ TEST(Simplify, KeepsAStepAlongASwizzledRowAnXor) {
 
 TEST(Simplify, MovesAConstantOutOfAWideningOnlyIfNothingWraps) {
   EXPECT_EQ(simplified(wide(lane * 4 + 8)), "i64(lane) * 4 + 8");
-  EXPECT_EQ(simplified(wide(any + n + 8)), "i64(any + n + 8)");
+  EXPECT_EQ(simplified(wide(any - n + 8)), "i64(any - n + 8)");
 }
 
 TEST(Simplify, LetsGuardsThatDifferByAConstantShareTheRest) {
