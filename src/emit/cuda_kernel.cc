@@ -9,9 +9,9 @@
 
 #include "emit/cuda_names.h"
 #include "emit/cuda_wrapper.h"
-#include "emit/text.h"
 #include "ir/facts.h"
 #include "ir/infix.h"
+#include "ir/instruction_text.h"
 #include "support/error.h"
 
 namespace tw {
@@ -75,9 +75,20 @@ const char* conversion(Type from, Type to) {
   return cuda_type(to);
 }
 
-class KernelWriter {
+// What `next` gives all of the registers, if an initialiser can: any value to one, or zero to many.
+Expr initial_value(const ir::Registers& registers, const ir::Statement& next) {
+  const auto* loop = std::get_if<ir::For>(&next);
+  const bool covers = loop != nullptr && loop->begin.is(0) && loop->end.is(registers.size()) &&
+                      loop->step.is(1) && loop->body.size() == 1;
+  const auto* assign = std::get_if<ir::Assign>(covers ? &loop->body[0] : &next);
+  if (assign == nullptr || assign->target != registers[covers ? loop->variable : 0]) return {};
+  const bool is_zero = assign->value->op == Op::kConstant && assign->value->value == 0;
+  return (covers ? is_zero : registers.size() == 1) ? assign->value : Expr();
+}
+
+class CudaWriter {
  public:
-  KernelWriter(CudaSource& source, CudaNames names) : source_(source), names_(std::move(names)) {}
+  CudaWriter(CudaSource& source, CudaNames names) : source_(source), names_(std::move(names)) {}
 
   void write(const ir::Kernel& kernel) {
     std::vector<std::string> parameters;
@@ -141,11 +152,11 @@ class KernelWriter {
     const size_t scope = names_.open_scope();
     for (size_t i = 0; i < body.size(); ++i) {
       const auto* declare = std::get_if<ir::Declare>(&body[i]);
-      const auto* next = i + 1 < body.size() ? std::get_if<ir::Assign>(&body[i + 1]) : nullptr;
-      if (declare != nullptr && declare->registers.size() == 1 && next != nullptr &&
-          next->target == declare->registers[0]) {
+      const Expr initial =
+          declare != nullptr && i + 1 < body.size() ? initial_value(declare->registers, body[i + 1]) : Expr();
+      if (initial.defined()) {
         const std::string declared = declaration(*declare);
-        source_.line(declared + " = " + text(next->value) + ";");
+        source_.line(declared + " = " + (declare->registers.size() == 1 ? text(initial) : "{}") + ";");
         ++i;
       } else {
         std::visit(*this, body[i]);
@@ -183,9 +194,9 @@ class KernelWriter {
     const std::string& form = instruction.cuda;
     if (form.starts_with('(')) {
       const auto operand = [&](int i) { return infix(operands[i]).at(Infix::kPrimary); };
-      return {fill_operands(form.substr(1, form.size() - 2), operand), Infix::kBitwise};
+      return {ir::fill_operands(form.substr(1, form.size() - 2), operand), Infix::kBitwise};
     }
-    if (!form.empty()) return {fill_operands(form, [&](int i) { return text(operands[i]); })};
+    if (!form.empty()) return {ir::fill_operands(form, [&](int i) { return text(operands[i]); })};
     std::vector<std::string> arguments;
     for (size_t i = 0; i < operands.size(); ++i) {
       const Expr& e = operands[i];
@@ -199,6 +210,7 @@ class KernelWriter {
   std::optional<Infix> spell(const Expr& e) const {
     switch (e->op) {
       case Op::kConstant:
+        if (e->type == Type::kI32 && e->value >= 1 << 30) return Infix{fmt::format("{:#x}", e->value)};
         if (e->type == Type::kF32) return Infix{float_literal(e->value)};
         if (e->type == Type::kBits)
           return Infix{fmt::format(fmt::runtime(e->value < 10 ? "{}" : "{:#x}"), e->value)};
@@ -258,7 +270,7 @@ void write_kernels(CudaSource& source, std::span<const ir::Kernel> kernels) {
   }
   for (const ir::Kernel& kernel : kernels) {
     source.blank_line();
-    KernelWriter(source, names).write(kernel);
+    CudaWriter(source, names).write(kernel);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <utility>
 
-#include "emit/text.h"
+#include "emit/comment.h"
 
 namespace tw {
 namespace {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "emit/text.h"
+#include "ir/instruction_text.h"
 
 namespace tw {
 namespace {
@@ -129,7 +129,7 @@ void write_wrapper(CudaSource& source, const ir::Instruction& instruction) {
     }
   }
   const std::string ptx =
-      fill_operands(escaped(instruction.ptx), [&](int index) { return spelled.at(index); });
+      ir::fill_operands(escaped(instruction.ptx), [&](int index) { return spelled.at(index); });
   Strings parameters;
   for (const Operand& operand : instruction.operands) parameters.push_back(parameter(operand));
 

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
+#include "emit/comment.h"
 #include "emit/ptx_values.h"
-#include "emit/text.h"
+#include "ir/instruction_text.h"
 #include "support/error.h"
 
 namespace tw {

@@ -4,8 +4,8 @@
 #include <bit>
 #include <cctype>
 
-#include "emit/text.h"
 #include "ir/facts.h"
+#include "ir/instruction_text.h"
 #include "support/error.h"
 
 namespace tw {
@@ -46,11 +46,6 @@ std::optional<std::vector<Expr>> narrow_factors(const Expr& product) {
 }
 
 }  // namespace
-
-bool is_one_instruction(const ir::Instruction& instruction) {
-  const std::string& text = instruction.ptx;
-  return !text.starts_with('{') && !text.starts_with('@') && std::ranges::count(text, ';') <= 1;
-}
 
 std::string PtxValues::operand(const Expr& e) {
   if (e->op == Op::kConstant && e->type != Type::kBool) return immediate(e);
@@ -174,7 +169,7 @@ void PtxValues::execute(const ir::Instruction& instruction, const std::vector<Ex
   if (instruction.ptx.empty()) return;
   if (std::ranges::find(instructions_, &instruction) == instructions_.end())
     instructions_.push_back(&instruction);
-  line(guard + fill_operands(instruction.ptx, [&](int index) {
+  line(guard + ir::fill_operands(instruction.ptx, [&](int index) {
          if (index < 0) return result;
          const ir::Operand& expected = instruction.operands.at(index);
          if (expected.count > 0) return register_list(operands[index], expected.count);

@@ -75,7 +75,4 @@ class PtxValues {
   std::string code_;
 };
 
-// Whether a guard before the text covers all of it.
-bool is_one_instruction(const ir::Instruction& instruction);
-
 }  // namespace tw

@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "passes/measure.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 #include "passes/sum.h"
 
 namespace tw::ir {
@@ -38,12 +38,6 @@ bool has_rolled_loop(const Block& block) {
     for_each_block(statement, [&](const Block& inner) { found = found || has_rolled_loop(inner); });
     return found;
   });
-}
-
-// A branch that only guards an access. Any other may run seldom, and must hold no register meanwhile.
-bool is_guard(const If& branch) {
-  return branch.then_body.size() == 1 && std::holds_alternative<Execute>(branch.then_body[0]) &&
-         branch.else_body.empty();
 }
 
 // Whether the instruction that uses `e` can do its outermost operation too.
@@ -111,6 +105,7 @@ class LoopHoister {
         if (is_new) addresses_.push_back(e);
         search(e, "offset", "offset");
       });
+      // Any other branch may run seldom, and must hold no register meanwhile.
       const If* branch = std::get_if<If>(&statement);
       if (branch == nullptr || is_guard(*branch))
         for_each_block(statement, [&](const Block& b) { search(b); });

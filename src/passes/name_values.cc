@@ -4,13 +4,13 @@
 //   let again = cluster_rank()                 =>    let address = base + rank * 64 + i % 2 * 32 + 8
 //   load(base + again * 64 + i % 2 * 32 + 8)         load(address)
 
-#include "passes/measure.h"
 #include "passes/passes.h"
+#include "passes/queries.h"
 
 namespace tw::ir {
 namespace {
 
-constexpr int kLong = 5;  // Operations.
+constexpr int kLong = 6;  // Operations.
 constexpr int kLongIfRepeated = 3;
 
 class Namer {

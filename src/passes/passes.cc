@@ -27,6 +27,7 @@ constexpr Pass kPtxPasses[] = {
 constexpr Pass kCudaPasses[] = {
     {"simplify", simplify},
     {"hoist", hoist_long_values},
+    {"predicate", predicate_accesses},
     {"name-values", name_values},
 };
 // clang-format on

@@ -18,9 +18,11 @@ Kernel run_passes(Kernel kernel, Backend backend, std::span<const std::string> d
 
 // The passes themselves. Each has a sketch atop its file.
 Kernel simplify(Kernel kernel);
+Kernel remove_unused(Kernel kernel);  // The last step of simplify.
 Kernel unroll(Kernel kernel);
 Kernel hoist(Kernel kernel);
 Kernel hoist_long_values(Kernel kernel);  // Leaves to nvcc what is shorter than its name.
+Kernel predicate_accesses(Kernel kernel);
 Kernel name_values(Kernel kernel);
 Kernel lower_division(Kernel kernel);
 

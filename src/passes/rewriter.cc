@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/facts.h"
-#include "passes/measure.h"
+#include "passes/queries.h"
 
 namespace tw::ir {
 namespace {

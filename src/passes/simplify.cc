@@ -6,10 +6,6 @@
 //     load(base + (k * 16 + 32 + lane % 32) * 4)         }
 //   }
 
-#include <algorithm>
-#include <unordered_set>
-
-#include "passes/measure.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 #include "passes/rules.h"
@@ -68,44 +64,10 @@ class Simplifier : public Rewriter {
   }
 };
 
-// Walks backwards, so that each value is met after all its uses.
-class Sweeper {
- public:
-  void sweep(Block& block) {
-    Block kept;
-    for (auto it = block.rbegin(); it != block.rend(); ++it) {
-      const Let* let = std::get_if<Let>(&*it);
-      const Declare* declare = std::get_if<Declare>(&*it);
-      if (let != nullptr && !used_.contains(let->variable)) continue;
-      if (declare != nullptr && !arrays_.contains(declare->registers.array->serial)) continue;
-      for_each_block(*it, [&](Block& inner) { sweep(inner); });
-      for_each_expr(*it, [&](const Expr& e) { use(e); });
-      kept.push_back(std::move(*it));
-    }
-    std::ranges::reverse(kept);
-    block = std::move(kept);
-  }
-
- private:
-  void use(const Expr& e) {
-    if (e->op == Op::kConstant || (e->op != Op::kRead && !works_on_registers(e) && !used_.insert(e).second))
-      return;
-    if (e->array) arrays_.insert(e->array->serial);
-    for (const Expr& operand : e->operands) use(operand);
-  }
-
-  std::unordered_set<Expr> used_;
-  std::unordered_set<int> arrays_;
-};
-
 }  // namespace
 
 Expr simplify(const Expr& e) { return Simplifier().rewrite(e); }
 
-Kernel simplify(Kernel kernel) {
-  kernel = Simplifier().run(std::move(kernel));
-  Sweeper().sweep(kernel.body);
-  return kernel;
-}
+Kernel simplify(Kernel kernel) { return remove_unused(Simplifier().run(std::move(kernel))); }
 
 }  // namespace tw::ir

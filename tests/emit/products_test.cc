@@ -58,12 +58,11 @@ TEST(Cuda, IsUnder500LinesForEveryPresetAndDefault) {
   for (const int64_t size : {4096, 4099}) {
     for (const PresetInfo& preset : presets())
       plans.push_back(plan_of(problem_of(DType::kF16, "nn", size, size, size), preset.name));
-    for (const DType type : {DType::kF32, DType::kBF16, DType::kE4M3, DType::kI8}) {
-      for (const int64_t m : {int64_t{16}, size}) {
-        Problem problem = problem_of(type, "nn", m, size, size);
-        if (type == DType::kF32) problem.precision = Precision::kSplit;
-        plans.push_back(make_plan(problem, choose_schedule(problem, Target{}), Target{}));
-      }
+  }
+  for (const DType type : {DType::kF32, DType::kBF16, DType::kE4M3, DType::kI8}) {
+    for (const int64_t m : {16, 4096}) {
+      const Problem problem = problem_of(type, "nt", m, 4096, 4096, "gelu(acc + bias)");
+      plans.push_back(make_plan(problem, choose_schedule(problem, Target{}), Target{}));
     }
   }
   for (const Plan& plan : plans) {

@@ -37,6 +37,7 @@ class Case(NamedTuple):
 
 CASES = [
     Case("FMA", (4096, 4096, 2048), "f32", "nn", "fma"),
+    Case("FMA, transposed", (4096, 4096, 2048), "f32", "nt", "fma"),
     Case("FMA, double-buffered", (4096, 4096, 2048), "f32", "nn", "double-buffered"),
     Case("mma.sync", (4096, 4096, 4096), "f16", "nn", "mma-pipelined"),
     Case("wgmma", (4096, 4096, 4096), "bf16", "nt", "wgmma,cluster=2x1"),

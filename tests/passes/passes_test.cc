@@ -61,6 +61,7 @@ TEST(Simplify, LeavesFloatsAlone) {
 TEST(Simplify, RemovesWhatNothingUses) {
   ToyKernel b;
   b.registers("spare", Type::kF32, 8);
+  b.mutable_value("written", b.let("for_written", n * 5));
   b.let("unused", b.let("for_unused", n * 3) + 1);
   b.when(n + lane < n, [&] { b.put(base); });
   b.put(b.let("used", lane * 4));
@@ -139,10 +140,10 @@ TEST(Hoist, HoldsOffsetsWhereThereIsNoRoomForPointers) {
 TEST(NameValues, NamesWhatIsLongAndReusesNamesInScope) {
   ToyKernel b;
   b.let("rank", call(isa::kClusterRank, {}));
-  b.put(base + b.let("again", call(isa::kClusterRank, {})) * 64 + lane % 2 * 32);
+  b.put(base + b.let("again", call(isa::kClusterRank, {})) * 64 + lane % 2 * 32 + 8);
   EXPECT_EQ(body_of(name_values(b.done())), R"(
   let rank = cluster_rank()
-  let address = base + rank * 64 + lane % 2 * 32
+  let address = base + rank * 64 + lane % 2 * 32 + 8
   store_shared_4_i32(address, 0)
 )");
 }
@@ -150,10 +151,22 @@ TEST(NameValues, NamesWhatIsLongAndReusesNamesInScope) {
 TEST(NameValues, DoesNotReuseAValueOnceItsRegisterMayHaveChanged) {
   ToyKernel b;
   const Expr slot = b.mutable_value("slot", 0);
-  const Expr next = b.hint("next", (slot * 3 + lane * 5 + 1) % 4);
+  const Expr next = b.hint("next", (slot * 3 + lane * 5 + n + 1) % 4);
   b.assign(slot, next);
   b.put(next);
   EXPECT_THAT(body_of(name_values(b.done())), HasSubstr("store_shared_4_i32(next.1, 0)"));
+}
+
+TEST(Predicate, JoinsAGuardToAGlobalAccessOnly) {
+  ToyKernel b;
+  b.when(lane < n, [&] { b.put(ToyKernel::tile); });
+  b.when(lane < n, [&] { b.put(base); });
+  EXPECT_EQ(body_of(predicate_accesses(b.done())), R"(
+  store_global_4_i32_if(lane < n, tile, 0)
+  if lane < n {
+    store_shared_4_i32(base, 0)
+  }
+)");
 }
 
 TEST(LowerDivision, UsesShiftsAndMultiplies) {

@@ -1,9 +1,9 @@
-#include "emit/text.h"
+#include "ir/instruction_text.h"
 
 #include <algorithm>
 #include <charconv>
 
-namespace tw {
+namespace tw::ir {
 
 std::string fill_operands(std::string_view text, const std::function<std::string(int)>& operand) {
   std::string result;
@@ -19,9 +19,9 @@ std::string fill_operands(std::string_view text, const std::function<std::string
   return result += text;
 }
 
-std::string comment_text(std::string text) {
-  std::ranges::replace_if(text, [](char c) { return c < ' ' || c > '~' || c == '\\'; }, '?');
-  return text;
+bool is_one_instruction(const Instruction& instruction) {
+  const std::string& text = instruction.ptx;
+  return !text.starts_with('{') && !text.starts_with('@') && std::ranges::count(text, ';') <= 1;
 }
 
-}  // namespace tw
+}  // namespace tw::ir
