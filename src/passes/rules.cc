@@ -111,6 +111,40 @@ std::optional<Expr> pull_low_part_out_of_xor(const Expr& x, const Expr& y) {
   return normal_sum(low);
 }
 
+// x + i < n becomes i < n - x, where i changes more often than x and n.
+std::optional<Expr> isolate_innermost_terms(const Expr& a, const Expr& b) {
+  const Sum left = Sum::of(a);
+  if (left.terms.empty()) return std::nullopt;
+  const int level = left.terms.back().level();
+  if (level <= Term{b}.level() || level == left.terms.front().level()) return std::nullopt;
+  Sum inner{left.type, {}, left.constant};
+  Sum room = Sum::of(b);
+  for (const auto& [atom, scale] : left.terms) {
+    const bool stays = Term{atom}.level() == level;
+    (stays ? inner : room).add(atom, stays ? scale : wrapping_mul(scale, -1));
+  }
+  if (!inner.fits() || !room.fits()) return std::nullopt;
+  return inner.expr() < room.expr();
+}
+
+bool uses_only_level(const Expr& e, int level) {
+  if (e->op == Op::kVariable) return e->depth == level;
+  return std::ranges::all_of(e->operands, [&](const Expr& x) { return uses_only_level(x, level); });
+}
+
+// By level, and in a level, apart, the terms of its loop's variable alone, which unrolling makes a constant.
+std::vector<Sum> parts_to_widen(const Sum& sum) {
+  std::vector<Sum> parts;
+  for (const Sum& part : sum.split_by_level()) {
+    Sum mixed{sum.type};
+    Sum alone{sum.type, {}, part.constant};
+    for (const Term& term : part.terms) (uses_only_level(term.atom, term.level()) ? alone : mixed).add(term);
+    if (!mixed.is_zero()) parts.push_back(std::move(mixed));
+    if (!alone.is_zero()) parts.push_back(std::move(alone));
+  }
+  return parts;
+}
+
 }  // namespace
 
 Sum difference(const Expr& a, const Expr& b) {
@@ -197,7 +231,7 @@ Expr normal_wide(const Expr& x) {
     return wide(part.divided_by(part.factor()).expr()) * part.factor();
   };
   Sum rest = Sum::of(x);
-  std::vector<Sum> parts = rest.split_by_level();
+  std::vector<Sum> parts = parts_to_widen(rest);
   Expr peeled = constant(Type::kI64, 0);
   for (; parts.size() > 1; parts.pop_back()) {
     const Sum& part = parts.back();
@@ -216,7 +250,9 @@ Expr normal_less(const Expr& a, const Expr& b) {
   const Facts known = room.facts();
   if (known.lo > 0 || known.hi <= 0) return boolean(known.lo > 0);
   Expr plain = a < b;
-  if (plain->op == Op::kConstant || (Sum::of(a).constant == 0 && Sum::of(b).constant == 0)) return plain;
+  if (plain->op == Op::kConstant) return plain;
+  if (const auto result = isolate_innermost_terms(a, b)) return *result;
+  if (Sum::of(a).constant == 0 && Sum::of(b).constant == 0) return plain;
   const Expr least = constant(a->type, wrapping_mul(std::exchange(room.constant, 0), -1));
   if (!Sum::of(least).fits() || !Sum::of(least * -1).fits()) return plain;
   if (std::ranges::any_of(room.terms, [](const Term& term) { return term.scale > 0; })) {

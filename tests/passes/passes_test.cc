@@ -44,11 +44,13 @@ TEST(Simplify, KeepsAStepAlongASwizzledRowAnXor) {
 
 TEST(Simplify, MovesAConstantOutOfAWideningOnlyIfNothingWraps) {
   EXPECT_EQ(simplified(wide(lane * 4 + 8)), "i64(lane) * 4 + 8");
+  EXPECT_EQ(simplified(wide(step / 2 * n + step % 2)), "i64(step / 2 * n) + i64(step % 2)");
   EXPECT_EQ(simplified(wide(any - n + 8)), "i64(any - n + 8)");
 }
 
 TEST(Simplify, LetsGuardsThatDifferByAConstantShareTheRest) {
   EXPECT_EQ(simplified(lane + 8 < n), "n - lane > 8");
+  EXPECT_EQ(simplified(lane + step * 8 < n), "step * 8 < n - lane");
   EXPECT_EQ(simplified(n + lane < n + 32), "true");
 }
 
