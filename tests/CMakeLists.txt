@@ -19,6 +19,7 @@ tw_test(ptx tw_ptx)
 
 # sim
 tw_test(sim tw_sim)
+tw_test(mutation tw_runtime)
 
 # formats
 tw_test(formats tw_formats)

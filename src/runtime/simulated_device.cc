@@ -98,6 +98,15 @@ class SimulatedDevice final : public Device {
       launch.grid[0] = step.blocks;
       launch.block[0] = step.threads;
       launch.cluster = step.cluster;
+      launch.overlaps_prior_grid = step.dependent;
+      for (sim::Buffer& buffer : launch.buffers) {
+        // The caller's last kernel may be using anything. Ours pass on only the workspace.
+        using enum sim::AfterPriorGrid;
+        buffer.after_prior_grid = !step.dependent                    ? kNone
+                                  : &step == steps.data()            ? kAll
+                                  : &buffer == launch.buffers.data() ? kReads
+                                                                     : kNone;
+      }
       launch.dynamic_shared_bytes = step.shared_bytes;
       launch.parameters =
           kernel.program.pack_parameters(PackedParameters(step, arguments, encode_for_simulator).pointers());

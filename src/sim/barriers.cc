@@ -98,7 +98,10 @@ Action wait_in_cluster(Decoder& d) {
 }
 
 Action wait_for_prior_grid(Decoder& /*d*/) {
-  return [](Warp& warp, Mask lanes) { warp.order.learn(lanes, {warp.cluster->prior_grid, 1}); };
+  return [](Warp& warp, Mask lanes) {
+    warp.order.learn(lanes, {warp.cluster->prior_grid, 1});
+    warp.cluster->waited_for_prior_grid = true;
+  };
 }
 
 Action launch_next_grid(Decoder& /*d*/) { return no_effect; }

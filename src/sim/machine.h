@@ -139,6 +139,7 @@ struct Cluster {
   Agent threads = 0;
   Agent agents = 0;
   Agent prior_grid = 0;
+  bool waited_for_prior_grid = false;  // In this cluster or an earlier one.
 
   int64_t steps = 0;
   int64_t events = 0;  // Changes that could end a wait.

@@ -39,13 +39,15 @@ void report_outside_buffers(const Warp& warp, int lane, uint64_t address, uint64
 
 std::byte* reach_global(Warp& warp, int lane, uint64_t address, uint64_t bytes, Use use) {
   const Cluster& cluster = *warp.cluster;
-  if (cluster.launch.overlaps_prior_grid && !warp.order.follows(lane, {cluster.prior_grid, 1}))
-    warp.report(HazardKind::kMissingWait, lane, address,
-                "the kernel before this one may still be running; griddepcontrol.wait must come first");
   for (const Buffer& buffer : cluster.launch.buffers) {
-    if (fits(address - reinterpret_cast<uint64_t>(buffer.data), bytes, buffer.bytes) &&
-        (use == Use::kRead || buffer.writable))
-      return reinterpret_cast<std::byte*>(address);
+    if (!fits(address - reinterpret_cast<uint64_t>(buffer.data), bytes, buffer.bytes)) continue;
+    if (use == Use::kWrite && !buffer.writable) continue;
+    if (buffer.after_prior_grid >= (use == Use::kRead ? AfterPriorGrid::kReads : AfterPriorGrid::kAll) &&
+        !warp.order.follows(lane, {cluster.prior_grid, 1}))
+      warp.report(HazardKind::kMissingWait, lane, address,
+                  "the grid before may still be using '{}'; griddepcontrol.wait must come first",
+                  buffer.name);
+    return reinterpret_cast<std::byte*>(address);
   }
   report_outside_buffers(warp, lane, address, bytes, use);
   return nullptr;

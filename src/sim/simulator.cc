@@ -127,6 +127,13 @@ Result Program::run(const Launch& launch) const {
     result.steps += cluster.steps;
     show_progress();
   }
+  if (launch.overlaps_prior_grid && !cluster.waited_for_prior_grid && cluster.hazards.empty() &&
+      blocks == volume(launch.grid)) {
+    cluster.hazards.push_back(
+        {.kind = HazardKind::kMissingWait,
+         .line = code_->ops.back().line,
+         .message = "no thread runs griddepcontrol.wait, so this grid may end before the one before it"});
+  }
   result.hazards = std::move(cluster.hazards);
   result.counters = counters_by_line(cluster);
   return result;

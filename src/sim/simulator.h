@@ -17,12 +17,16 @@ namespace tw::sim {
 
 using Dim3 = std::array<uint32_t, 3>;
 
+// Which accesses must come after griddepcontrol.wait, since the grid before may still be using the memory.
+enum class AfterPriorGrid : uint8_t { kNone, kReads, kAll };
+
 // Host memory that the kernel may touch. A device address is the host address.
 struct Buffer {
   std::string name;
   const void* data = nullptr;
   size_t bytes = 0;
   bool writable = false;
+  AfterPriorGrid after_prior_grid = AfterPriorGrid::kNone;
 };
 
 inline constexpr int64_t kDefaultStepLimit = 200'000'000;
@@ -35,7 +39,7 @@ struct Launch {
   std::vector<std::byte> parameters;  // Each at its ptx::Variable::offset; see `pack_parameters`.
   std::vector<Buffer> buffers;        // They may overlap.
   int64_t max_blocks = 0;             // Run only the first so many, rounded up to whole clusters; 0 for all.
-  bool overlaps_prior_grid = false;   // If so, global memory may be used only after griddepcontrol.wait.
+  bool overlaps_prior_grid = false;   // If so, some thread must wait for it, or this one could end first.
   int64_t step_limit = kDefaultStepLimit;  // Warp instructions in any one cluster.
   // Called after each cluster, and now and then during a long one. It may throw, to stop the run.
   std::function<void(int64_t blocks_done, int64_t blocks)> progress;

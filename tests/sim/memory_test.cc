@@ -114,6 +114,9 @@ TEST_F(Memory, ABlockMustOutliveAccessesFromItsCluster) {
 
 TEST_F(Memory, AnOverlappingGridMustWaitForTheOneBefore) {
   launch.overlaps_prior_grid = true;
+  launch.buffers[0].after_prior_grid = launch.buffers[1].after_prior_grid = AfterPriorGrid::kReads;
+  EXPECT_EQ(hazards("ret;"), "missing-wait");
+  EXPECT_EQ(hazards("st.global.b32 [%out], 0; griddepcontrol.wait;"), "");
   EXPECT_EQ(hazards("griddepcontrol.wait; ld.global.b32 %r0, [%in];"), "");
   EXPECT_EQ(hazards("ld.global.b32 %r0, [%in]; griddepcontrol.wait;"), "missing-wait");
 }

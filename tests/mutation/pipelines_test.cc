@@ -1,0 +1,128 @@
+// Takes each barrier, wait and fence out of each pipeline in turn. The simulator must notice, or the test
+// must say why there is nothing to notice.
+
+#include <gtest/gtest.h>
+
+#include <map>
+
+#include "mutation/mutants.h"
+
+namespace tw {
+namespace {
+
+using enum DType;
+using Shapes = std::vector<std::array<int, 3>>;
+using Reasons = std::map<std::string, const char*>;  // Why the mutant of each name is harmless.
+
+constexpr int kTwoSms = 2;  // So that each block takes several tiles.
+
+void expect_flagged(const Choices& choices, DType type, const Shapes& shapes, Reasons harmless = {},
+                    Precision precision = Precision::kFma) {
+  std::vector<Problem> problems;
+  for (const auto& [m, n, k] : shapes) {
+    problems.push_back(compact_problem(m, n, k, type, default_out_type(type), "nn"));
+    problems.back().precision = precision;
+  }
+  const std::vector<Mutant> mutants = simulate_mutants(problems, choices);
+  EXPECT_FALSE(mutants.empty());
+  testing::Test::RecordProperty("mutants", static_cast<int>(mutants.size()));
+  testing::Test::RecordProperty("harmless", static_cast<int>(harmless.size()));
+  for (const Mutant& mutant : mutants) {
+    if (mutant.flagged) continue;
+    EXPECT_EQ(harmless.erase(mutant.name), 1)
+        << "no hazard without '" << mutant.name
+        << "': remove it, add a shape that needs it, or say why it is harmless";
+  }
+  for (const auto& [name, reason] : harmless)
+    ADD_FAILURE() << "'" << name << "' is flagged or gone, so this no longer holds: " << reason;
+}
+
+constexpr const char* kLastChunk =
+    "it frees a warp's buffer for another chunk, but this is the last, and a block's barrier or its end "
+    "follows";
+
+const Reasons::value_type kConsumersWait = {"matmul: griddepcontrol.wait #2",
+                                            "with no epilogue input, the consumers' first access follows a "
+                                            "full stage, and the producer has waited before filling it"};
+
+TEST(BarrierRing, OneStage) { expect_flagged({"shared-tile"}, kF32, {{32, 32, 96}}); }
+
+TEST(BarrierRing, DoubleBuffered) { expect_flagged({"double-buffered", 1}, kF32, {{128, 384, 32}}); }
+
+TEST(BarrierRing, AsyncCopiesAndDirectStore) {
+  expect_flagged({"fma,tile=64x64x8,stages=3,blocks=1", kTwoSms}, kF32, {{64, 256, 48}});
+}
+
+TEST(BarrierRing, AsyncCopiesAndStagedStore) {
+  expect_flagged({"mma-pipelined,tile=64x64x32,stages=3"}, kF16, {{64, 64, 160}, {64, 64, 192}},
+                 {{"matmul: bar.warp.sync #4", kLastChunk}});
+}
+
+TEST(BarrierRing, Persistent) {
+  expect_flagged({"mma-pipelined,tile=64x64x32,stages=3,blocks=1", kTwoSms}, kF16,
+                 {{64, 256, 160}, {64, 256, 192}}, {{"matmul: bar.warp.sync #4", kLastChunk}});
+}
+
+TEST(MbarrierRing, Mma) {
+  expect_flagged({"mma-pipelined,tile=64x64x32,stages=3,loader=tma,blocks=1", kTwoSms}, kF16,
+                 {{64, 256, 160}},
+                 {kConsumersWait,
+                  {"matmul: bar.warp.sync #5",
+                   "the next tile's steps synchronise the warp before it reuses its buffer"}});
+}
+
+TEST(MbarrierRing, Wgmma) {
+  expect_flagged({"wgmma,tile=64x192,stages=2", kTwoSms}, kBF16, {{128, 384, 256}}, {kConsumersWait});
+}
+
+TEST(MbarrierRing, Multicast) {
+  expect_flagged({"wgmma,tile=64x128,stages=3,cluster=2x1", kTwoSms}, kBF16, {{128, 256, 256}},
+                 {kConsumersWait});
+}
+
+TEST(MbarrierRing, PingPong) {
+  expect_flagged({"wgmma,tile=64x128,stages=2,pingpong=1", kTwoSms}, kBF16, {{256, 256, 256}},
+                 {kConsumersWait});
+}
+
+TEST(MbarrierRing, DeferredStore) {
+  const char* never =
+      "this stores a first chunk that is still left at a tile's end, and the tile's first step has stored it";
+  expect_flagged({"wgmma,tile=64x128,stages=2,defer=1", kTwoSms}, kBF16, {{384, 128, 256}, {384, 128, 64}},
+                 {kConsumersWait,
+                  {"matmul: cp.async.bulk.wait_group #3", never},
+                  {"matmul: bar.warp.sync #5", never},
+                  {"matmul: fence.proxy.async #3", never},
+                  {"matmul: bar.warp.sync #6", never},
+                  {"matmul: cp.async.bulk.commit_group #3", never}});
+}
+
+TEST(MbarrierRing, OperandInRegisters) {
+  expect_flagged({"wgmma,tile=64x64,stages=2", kTwoSms}, kF32, {{128, 128, 128}}, {kConsumersWait},
+                 Precision::kSplit);
+}
+
+TEST(MbarrierRing, PromotedSums) {
+  expect_flagged({"wgmma,tile=64x64,stages=2", kTwoSms}, kE4M3, {{128, 128, 512}}, {kConsumersWait});
+}
+
+TEST(MbarrierRing, RepacksAndStagedStore) {
+  expect_flagged({"wgmma,tile=64x64,stages=2", kTwoSms}, kBF16, {{127, 131, 199}}, {kConsumersWait});
+}
+
+TEST(SplitK, ThroughWorkspace) {
+  expect_flagged({"wgmma,tile=64x64,stages=2,split=2", kTwoSms}, kBF16, {{128, 128, 512}}, {kConsumersWait});
+}
+
+TEST(SplitK, InACluster) {
+  const char* one_tile =
+      "it frees a stage or a buffer for the next tile, and a block in such a cluster has only one";
+  expect_flagged({"wgmma,tile=64x64,stages=2,split=2,reduce=cluster"}, kBF16, {{64, 64, 512}},
+                 {kConsumersWait,
+                  {"matmul: mbarrier.arrive #3", one_tile},
+                  {"matmul: cp.async.bulk.wait_group #1", one_tile},
+                  {"matmul: bar.warp.sync #1", one_tile}});
+}
+
+}  // namespace
+}  // namespace tw
