@@ -143,7 +143,7 @@ void store_from(Warp& warp, int lane, const Box& box, Pointer source) {
   if (const int64_t lowest = std::ranges::min(box.origin); lowest < 0)
     return warp.report(HazardKind::kIllegalUse, lane, start->offset,
                        "a stored box cannot start at the negative coordinate {}", lowest);
-  if (!warp.bulk_agents[lane]) warp.bulk_agents[lane] = warp.cluster->agents++;
+  if (!warp.bulk_agents[lane]) warp.bulk_agents[lane] = warp.cluster->new_agent(warp, lane);
   const Access access{{*warp.bulk_agents[lane], warp.order.now(lane).time}, warp.op->line, Via::kBulkStore};
   for (uint32_t row = 0; row * box.row_bytes() < box.bytes(); ++row) {
     const Box::Span span = box.inside(row);
@@ -245,7 +245,7 @@ Action commit_stores(Decoder& /*d*/) {
 
 Action wait_for_stores(Decoder& d) {
   d.take("read");  // Only shared memory is watched, so the two forms are alike.
-  return [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) {
+  return [pending = d.constant(0, Groups::kMaxPending)](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
       const Time complete = warp.bulk_groups[lane].wait(pending);
       if (warp.bulk_agents[lane]) warp.order.learn(bit(lane), {*warp.bulk_agents[lane], complete});

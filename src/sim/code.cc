@@ -5,12 +5,9 @@
 #include "sim/decoder.h"
 #include "sim/machine.h"
 #include "sim/symbols.h"
-#include "support/error.h"
 
 namespace tw::sim {
 namespace {
-
-constexpr Row kMaxRows = 1 << 17;  // Each takes 256 B in every warp.
 
 Action branch(Decoder& d) {
   d.take("uni");
@@ -95,9 +92,6 @@ Code decode(const ptx::Module& module, const ptx::Kernel& kernel) {
     code.ops.push_back(decode_one(instruction, symbols, code));
   code.ops.push_back(
       {.flow = Op::Flow::kExit, .line = code.ops.empty() ? kernel.line : code.ops.back().line});
-  if (code.rows > kMaxRows)
-    throw UserError("{}:{}: {} uses {} registers and constants, and the simulator holds {}", module.file,
-                    kernel.line, kernel.name, code.rows, kMaxRows);
   mark_users_of_wgmma_registers(code);
   return code;
 }

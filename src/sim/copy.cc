@@ -75,8 +75,9 @@ void wait_for_groups(Warp& warp, Mask lanes, size_t pending) {
 Action commit_copies(Decoder& /*d*/) { return commit_group; }
 
 Action wait_for_copies(Decoder& d) {
-  return
-      [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask lanes) { wait_for_groups(warp, lanes, pending); };
+  return [pending = d.constant(0, Groups::kMaxPending)](Warp& warp, Mask lanes) {
+    wait_for_groups(warp, lanes, pending);
+  };
 }
 
 Action wait_for_all_copies(Decoder& /*d*/) {

@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint64_t kUnsetRegister = 0x7fbd7fbd7fbd7fbd;  // A NaN in every float type, and no valid address.
 
+constexpr Agent kMaxOtherAgents = 1 << 15;
+
 Dim3 unflatten(int64_t index, const Dim3& extents) {
   return {static_cast<uint32_t>(index % extents[0]), static_cast<uint32_t>(index / extents[0] % extents[1]),
           static_cast<uint32_t>(index / extents[0] / extents[1])};
@@ -77,6 +79,16 @@ void Cluster::start(int64_t first_block) {
     block.warps.resize(warps);
     for (int index = 0; index < warps; ++index) start_warp(*this, block, index, block_threads);
   }
+}
+
+Agent Cluster::new_agent(const Warp& maker, int lane) {
+  if (agents - 2 * threads > kMaxOtherAgents) {
+    maker.report(HazardKind::kStepLimit, lane, 0,
+                 "one cluster has made over {} mbarriers and their fences, which is the limit",
+                 kMaxOtherAgents);
+    stopped = true;
+  }
+  return agents++;
 }
 
 std::string Cluster::describe_thread(Agent thread) const {

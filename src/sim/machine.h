@@ -112,6 +112,7 @@ struct Visit {
   const Warp* warp = nullptr;
   int lane = 0;
   uint32_t offset = 0;
+  std::optional<Epoch> signal;  // Knowing of this will do as well.
 };
 
 struct Block {
@@ -146,6 +147,9 @@ struct Cluster {
   bool stopped = false;
   std::vector<Hazard> hazards;
   std::vector<LineCounters> counters;  // By op.
+
+  // Every agent makes clocks longer, so past a limit this stops the run.
+  Agent new_agent(const Warp& maker, int lane);
 
   // Prepares to run the cluster whose first block is the grid's `first_block`th.
   void start(int64_t first_block);

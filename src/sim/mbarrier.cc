@@ -53,8 +53,8 @@ Found arrive(Warp& warp, int lane, Pointer pointer, int64_t count, int64_t bytes
     warp.report(
         HazardKind::kRace, lane, found.place.offset,
         "this may count towards the mbarrier's previous phase: no wait for that phase happens before it");
-  // A remote arrival is over when its phase is.
-  if (found.place.block != warp.block) visit(warp, lane, found.place, {end_of_phase(barrier), warp.op->line});
+  if (found.place.block != warp.block)
+    visit(warp, lane, found.place, by_thread(warp, lane), end_of_phase(barrier));
   warp.order.release(bit(lane), barrier.arriving, relaxed);
   barrier.pending -= count;
   barrier.pending_bytes += bytes;
@@ -78,7 +78,7 @@ Action initialise(Decoder& d) {
         warp.report(HazardKind::kIllegalUse, lane, place->offset,
                     "an mbarrier counts from 1 to {} arrivals, not {}", kMaxCount, expected);
       touch_shared(warp, lane, *place, 8, Use::kWrite, by_thread(warp, lane));
-      place->block->mbarriers[place->offset] = {.agent = warp.cluster->agents++,
+      place->block->mbarriers[place->offset] = {.agent = warp.cluster->new_agent(warp, lane),
                                                 .expected = expected,
                                                 .pending = expected,
                                                 .init = by_thread(warp, lane)};
@@ -101,7 +101,7 @@ Action fence_initialisation(Decoder& d) {
   d.choose({"release"});
   d.choose({"cluster"});
   return [](Warp& warp, Mask lanes) {
-    const Epoch fence{warp.cluster->agents++, 1};
+    const Epoch fence{warp.cluster->new_agent(warp, first_lane(lanes)), 1};
     warp.order.fence_only(lanes, fence);
     for (auto& [offset, barrier] : warp.block->mbarriers) {
       for (const int lane : Lanes(lanes)) {

@@ -171,15 +171,17 @@ void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use u
     report_conflict(warp, lane, use, *conflict);
 }
 
-void visit(Warp& warp, int lane, SharedPlace place, const Access& access) {
-  const Visit latest{access, &warp, lane, place.offset};
+void visit(Warp& warp, int lane, SharedPlace place, const Access& access, std::optional<Epoch> signal) {
+  const Visit latest{access, &warp, lane, place.offset, signal};
   if (place.block->live_warps == 0) return report_late_visit(*place.block, latest);
   place.block->visits[access.epoch.agent] = latest;
 }
 
 void check_visits_are_over(const Block& block) {
   for (const auto& [agent, latest] : block.visits) {
-    if (!block.exited.done.covers(latest.access.epoch)) report_late_visit(block, latest);
+    const Clock& known = block.exited.done;
+    if (!known.covers(latest.access.epoch) && !(latest.signal && known.covers(*latest.signal)))
+      report_late_visit(block, latest);
   }
 }
 

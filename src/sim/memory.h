@@ -44,7 +44,7 @@ void touch_shared(Warp& warp, int lane, SharedPlace place, uint32_t bytes, Use u
                   Epoch excused = {});
 
 // Notes that `place`'s block must not exit before `access` is done.
-void visit(Warp& warp, int lane, SharedPlace place, const Access& access);
+void visit(Warp& warp, int lane, SharedPlace place, const Access& access, std::optional<Epoch> signal = {});
 void check_visits_are_over(const Block& block);
 
 inline Access by_thread(const Warp& warp, int lane) { return {warp.order.now(lane), warp.op->line}; }

@@ -91,6 +91,11 @@ void WarpOrder::fence_proxy(Mask lanes) {
   tick();
 }
 
+void Groups::commit(Time last) {
+  if (ends_.size() > kMaxPending) ends_.erase(ends_.begin());
+  ends_.push_back(last);
+}
+
 Time Groups::wait(size_t pending) {
   if (ends_.size() > pending) {
     const auto kept = ends_.end() - static_cast<ptrdiff_t>(pending);

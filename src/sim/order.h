@@ -102,7 +102,9 @@ class WarpOrder {
 // Committed groups of asynchronous operations, each known by the time of its last.
 class Groups {
  public:
-  void commit(Time last) { ends_.push_back(last); }
+  static constexpr int kMaxPending = 255;  // That a wait may ask for.
+
+  void commit(Time last);
 
   // Retires all but the newest `pending`. Returns the time up to which operations are complete.
   Time wait(size_t pending);

@@ -17,6 +17,7 @@ using State = Strand::State;
 
 constexpr int kStepsPerTurn = 4096;
 constexpr int kIdleRoundsToDeadlock = 1000;  // Lets a kernel poll a few times and then do something else.
+constexpr Time kLatestTime = 1 << 30;
 constexpr int64_t kStepsPerHeartbeat = 1 << 20;
 
 const Op& op_at(const Warp& warp, int pc) { return warp.cluster->code.ops[pc]; }
@@ -130,11 +131,11 @@ void take_turn(Warp& warp) {
     const std::optional<Strand> strand = take_next(warp);
     if (!strand) return;
     run_strand(warp, strand->pc, strand->lanes, last);
-    if (cluster.steps > cluster.launch.step_limit) {
+    if (cluster.steps > cluster.launch.step_limit || warp.order.now(0).time > kLatestTime) {
       warp.report(HazardKind::kStepLimit, first_lane(strand->lanes), 0,
-                  "still running after the limit of {} warp instructions in one cluster; if the kernel does "
+                  "still running after {} warp instructions in one cluster; if the kernel does "
                   "end, raise the step limit",
-                  cluster.launch.step_limit);
+                  std::min(cluster.steps, cluster.launch.step_limit));
       cluster.stopped = true;
     }
   }

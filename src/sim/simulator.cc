@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kMaxBlockThreads = 1024;
 constexpr uint32_t kMaxClusterBlocks = 16;
 constexpr int64_t kMaxSharedBytes = 232448;
+constexpr int64_t kMaxThreadStateBytes = 1 << 30;
 
 template <typename T>
 int64_t volume(const std::array<T, 3>& extents) {
@@ -41,7 +42,14 @@ void check_extents(const ptx::Kernel& kernel, const Launch& launch) {
                     text_of(kernel.required_threads), text_of(block));
 }
 
-void check_memory(const Code& code, const Launch& launch) {
+void check_memory(const Code& code, const Launch& launch, uint32_t cluster) {
+  const int64_t state =
+      (int64_t{code.rows} * 8 + code.local_bytes) * round_up(volume(launch.block), kWarpSize) * cluster;
+  if (state > kMaxThreadStateBytes)
+    throw UserError(
+        "{} needs {} MiB to simulate the registers and local memory of one cluster, over the limit of {} "
+        "MiB; use fewer threads",
+        code.kernel.name, state >> 20, kMaxThreadStateBytes >> 20);
   const int64_t shared = int64_t{code.static_shared_bytes} + launch.dynamic_shared_bytes;
   if (shared > kMaxSharedBytes)
     throw UserError("{} B of shared memory is more than any GPU gives a block; use at most {} B", shared,
@@ -111,8 +119,8 @@ std::vector<std::byte> Program::pack_parameters(const void* const* arguments) co
 
 Result Program::run(const Launch& launch) const {
   check_extents(code_->kernel, launch);
-  check_memory(*code_, launch);
   Cluster cluster{.code = *code_, .launch = launch, .size = cluster_size(code_->kernel, launch)};
+  check_memory(*code_, launch, cluster.size);
   int64_t blocks = volume(launch.grid);
   if (launch.max_blocks > 0 && launch.max_blocks < blocks) blocks = round_up(launch.max_blocks, cluster.size);
 

@@ -32,6 +32,9 @@ void WarpProduct::load_a(Warp& warp, const Rows& registers, Type type) {
 // Of each 8 columns a lane holds four sums: two neighbours in row lane / 4, and the two 8 rows below them.
 void WarpProduct::accumulate(Warp& warp, const Rows& results, const Rows& addends, Type type, bool saturate,
                              int sign) const {
+  std::vector<PerLane<uint64_t>> before;  // A result may be another sum's addend.
+  before.reserve(addends.size());
+  for (const Row addend : addends) before.push_back(warp[addend]);
   for (int first = 0; first < columns_; first += 8) {
     for (int row = 0; row < kRows; ++row) {
       std::array<double, 8> sums{};
@@ -44,8 +47,7 @@ void WarpProduct::accumulate(Warp& warp, const Rows& results, const Rows& addend
         const int lane = row % 8 * 4 + j / 2;
         const int position = (first / 2 + row / 8 * 2 + j % 2) * type.bits;
         const int shift = position % 32;
-        const double addend =
-            addends.empty() ? 0 : value_of(warp[addends[position / 32]][lane] >> shift, type);
+        const double addend = addends.empty() ? 0 : value_of(before[position / 32][lane] >> shift, type);
         uint64_t& result = warp[results[position / 32]][lane];
         result = (result & ~(type.mask() << shift)) |
                  (sum_bits(sign * sums[j] + addend, type, saturate) & type.mask()) << shift;

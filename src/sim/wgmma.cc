@@ -203,7 +203,7 @@ Action wait_for_wgmma(Decoder& d) {
     warp.order.learn(lanes, {agent_of(warp), warp.wgmma.complete});
     return true;
   };
-  return [pending = d.constant(0, INT32_MAX)](Warp& warp, Mask) {
+  return [pending = d.constant(0, Groups::kMaxPending)](Warp& warp, Mask) {
     warp.wgmma.complete = warp.wgmma.groups.wait(pending);
   };
 }

@@ -118,7 +118,7 @@ std::vector<Mutant> simulate_mutants(const std::vector<Problem>& problems, const
   MutatingDevice& device = devices.emplace_back();
   std::list<Trial> trials;
   for (const Problem& problem : problems) trials.emplace_back(device, problem, choices);
-  EXPECT_EQ(device.kernels.size(), trials.front().executable.plan().launches.size())
+  EXPECT_EQ(device.kernels.size(), plan_for(device.target(), problems[0], choices).launches.size())
       << "the problems need different kernels";
 
   std::vector<Mutant> mutants;

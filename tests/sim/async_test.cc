@@ -149,6 +149,10 @@ TEST_F(Async, ARemoteArrivalNeedsItsBlockToStay) {
     mbarrier.arrive.shared::cluster.b64 _, [%r1]; // here
     )";
   EXPECT_EQ(hazards(code + await("%r31", 0)), "");
+  EXPECT_EQ(hazards(code + kClusterSync), "");
+  EXPECT_EQ(hazards(with(code, "arrive.shared::cluster", "arrive.relaxed.cluster.shared::cluster") +
+                    await("%r31", 0)),
+            "");
   EXPECT_EQ(hazards(code), "exited-block here");
 }
 

@@ -71,6 +71,12 @@ TEST_F(Matrices, MmaMultipliesEveryType) {
   }
 }
 
+TEST_F(Matrices, MmaReadsEveryAddendBeforeItWrites) {
+  EXPECT_EQ(result("mov.b32 %r0, 1; mov.b32 %r1, 2; mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%r1, "
+                   "%r0, _, _}, {0, 0}, {0}, {%r0, %r1, 0, 0};"),
+            2);
+}
+
 TEST_F(Matrices, LdmatrixAndStmatrixMoveRowsOrColumns) {
   for (int i = 0; i < 256; ++i) put(2 * i, type_named("u16").value(), i);
   const std::string load = R"(

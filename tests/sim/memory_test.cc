@@ -154,6 +154,9 @@ TEST_F(Progress, AnEndlessKernelStopsAtTheStepLimit) {
   launch.step_limit = 10'000;
   EXPECT_EQ(hazards("\ntop: bra top; // here"), "step-limit here");
   EXPECT_EQ(hazards("top: bar.sync 0; bra top;"), "step-limit");
+  EXPECT_EQ(hazards("top: cp.async.commit_group; mad.lo.u32 %r0, %t, 8, %smem; mbarrier.init.shared.b64 "
+                    "[%r0], 1; bra top;"),
+            "step-limit");
   EXPECT_EQ(hazards("trap;"), "illegal-use");
 }
 
