@@ -4,6 +4,7 @@
 
 #include "kernel/arithmetic.h"
 #include "kernel/numbers.h"
+#include "support/math.h"
 
 namespace tw {
 namespace {
@@ -42,14 +43,15 @@ Expr TileEpilogue::value_of(size_t input, const Expr& element) {
 
 void TileEpilogue::apply(const std::vector<Fragment>& sums, const Fragment& results) {
   const int size = layout_.size();
-  const auto pack_results = [&](const Fragment& values) {
-    b_.unrolled("i", results.words(), [&](const Expr& i) {
-      const Expr first = i * results.per_word;
-      b_.assign(results.word(i), pack(results.type, values.word(first),
-                                      values.word(min(first + results.per_word - 1, size - 1)), b_.sm()));
+  // Packs `count` values into the results from element `first` on.
+  const auto pack_results = [&](const ir::Registers& values, const Expr& first, int count) {
+    b_.unrolled("i", ceil_div(count, results.per_word), [&](const Expr& i) {
+      const Expr low = i * results.per_word;
+      b_.assign(results.word(first / results.per_word + i),
+                pack(results.type, values[low], values[min(low + results.per_word - 1, count - 1)], b_.sm()));
     });
   };
-  if (output_.epilogue.is_identity()) return pack_results(sums[0]);
+  if (output_.epilogue.is_identity()) return pack_results(sums[0].registers, 0, size);
 
   b_.comment("The epilogue: " + to_string(output_.epilogue));
   std::vector<size_t> streamed;  // Full tensors that there is no room to hold whole.
@@ -63,20 +65,25 @@ void TileEpilogue::apply(const std::vector<Fragment>& sums, const Fragment& resu
       load(b_, inputs_[i]->fragment, inputs_[i]->tile);
     }
   }
-  const Fragment values = Fragment::declare(b_, "values", {layout_});
-  const int piece = streamed.empty() ? size : std::gcd(size, 16);
+  // A piece is packed as soon as it is computed, or the assembler runs out of registers.
+  const int piece = size % 2 == 0 ? std::gcd(size, 8) : size;
+  const int batch = std::gcd(size / piece, 4) * piece;
+  const auto load_batch = [&](const Expr& first) {
+    for (const size_t i : streamed) load(b_, inputs_[i]->fragment, inputs_[i]->tile, {first, batch});
+  };
   b_.unrolled("piece", size / piece, [&](const Expr& p) {
-    for (const size_t i : streamed) load(b_, inputs_[i]->fragment, inputs_[i]->tile, {p * piece, piece});
+    if (!streamed.empty()) b_.when(equal(p * piece % batch, 0), [&] { load_batch(p * piece / batch * batch); });
+    const ir::Registers values = b_.registers("values", Type::kF32, piece);
     b_.unrolled("i", piece, [&](const Expr& i) {
       const Expr element = p * piece + i;
       std::vector<Expr> accumulators;
       std::vector<Expr> inputs;
       for (const Fragment& sum : sums) accumulators.push_back(to_f32(sum.word(element)));
       for (size_t input = 0; input < inputs_.size(); ++input) inputs.push_back(value_of(input, element));
-      b_.assign(values.word(element), compute(b_, output_.epilogue, accumulators, inputs));
+      b_.assign(values[i], compute(b_, output_.epilogue, accumulators, inputs));
     });
+    pack_results(values, p * piece, piece);
   });
-  pack_results(values);
 }
 
 }  // namespace tw

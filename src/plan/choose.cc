@@ -1,24 +1,36 @@
 #include "plan/choose.h"
 
+#include <algorithm>
+
+#include "plan/cost.h"
 #include "plan/presets.h"
-#include "plan/tiling.h"
+#include "plan/space.h"
 #include "support/error.h"
 
 namespace tw {
+namespace {
+
+std::vector<Candidate> candidates(Problem problem, const Target& target, Breadth breadth) {
+  for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch}) *extent = std::max<int64_t>(*extent, 1);
+  std::vector<Candidate> found;
+  for_each_schedule(problem, target, breadth, [&](const Schedule& schedule, const Tiling& tiling) {
+    found.push_back({schedule, predict_us(problem, schedule, target, tiling)});
+  });
+  return found;
+}
+
+}  // namespace
 
 std::vector<Candidate> rank_schedules(const Problem& problem, const Target& target) {
-  std::vector<Candidate> ranked;
-  for (const char* name : {"wgmma", "mma-pipelined", "fma"}) {
-    const Schedule schedule = fit(adapt(preset(name), problem, target), problem, target);
-    if (make_tiling(problem, schedule, target).refusal.empty()) ranked.push_back({schedule});
-  }
+  std::vector<Candidate> ranked = candidates(problem, target, Breadth::kWide);
+  std::ranges::stable_sort(ranked, {}, &Candidate::predicted_us);
   return ranked;
 }
 
 Schedule choose_schedule(const Problem& problem, const Target& target) {
-  const std::vector<Candidate> ranked = rank_schedules(problem, target);
-  TW_CHECK(!ranked.empty());
-  return ranked.front().schedule;
+  const std::vector<Candidate> found = candidates(problem, target, Breadth::kMenu);
+  if (found.empty()) return parse_schedule("fma", problem, target);  // Planning it will say what is wrong.
+  return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
 }
 
 }  // namespace tw

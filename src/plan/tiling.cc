@@ -131,7 +131,8 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   const auto limit = [&](int warps) { return std::min(255, 512 / ceil_div(warps * s.blocks, 4) / 8 * 8); };
   int warps = t.consumer_warps + (s.loader == LoaderKind::kTma ? 1 : 0);
   int available = limit(warps);
-  const bool wants_more = needed + (p.epilogue.is_identity() && s.multiply == kWgmma ? 8 : 64) > available;
+  const bool is_plain = p.epilogue.is_identity() && p.groups == 0 && s.multiply == kWgmma;
+  const bool wants_more = needed + (is_plain ? 8 : 64) > available;
   if (s.loader == LoaderKind::kTma && wants_more && s.blocks == 1 &&
       (t.consumer_warps == 8 || t.consumer_warps == 12)) {
     warps = t.consumer_warps + 4;  // Registers move between whole warpgroups.
