@@ -115,6 +115,8 @@ Row kAddressInBlock = pure("address_in_block", kI32, "mapa.shared::cluster.u32 $
 Row kSyncBlock = effect("sync_block", "bar.sync 0;", {}, {}, "__syncthreads()");
 Row kSyncWarp = effect("sync_warp", "bar.warp.sync 0xffffffff;", {}, {}, "__syncwarp()");
 Row kSyncCluster = effect("sync_cluster", "barrier.cluster.arrive;\nbarrier.cluster.wait;", {}, kHopper);
+// It orders no memory but what kBarrierInitFence has released.
+Row kMeetCluster = effect("meet_cluster", "barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;", {}, kHopper);
 Row kWaitForPriorGrid = effect("wait_for_prior_grid", "griddepcontrol.wait;", {}, kHopper);
 Row kLaunchNextGrid = effect("launch_next_grid", "griddepcontrol.launch_dependents;", {}, kHopper);
 Row kBarrierInit = effect("mbarrier_init", "mbarrier.init.shared::cta.b64 [$0], $1;", {shared("barrier"), {"count"}}, kHopper);
@@ -126,6 +128,7 @@ Row kBarrierArriveRemote = effect("mbarrier_arrive_remote", "mbarrier.arrive.sha
 Row kBarrierWait = effect("mbarrier_wait", "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra retry; }", {shared("barrier"), {"parity"}}, kHopper);
 
 Row kTmaLoad = effect("tma_load", "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [$4], [$0, {$1, $2, $3}], [$5];", with_box({shared("dst"), shared("barrier")}), kHopper);
+Row kTmaLoadOnce = effect("tma_load_once", "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], policy; }", with_box({shared("dst"), shared("barrier")}), kHopper);
 Row kTmaMulticast = effect("tma_multicast", "{ .reg .b16 blocks; cvt.u16.u32 blocks, $6; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [$4], [$0, {$1, $2, $3}], [$5], blocks; }", with_box({shared("dst"), shared("barrier"), {"mask"}}), kHopperOnly);
 Row kTmaPrefetch = effect("tma_prefetch", "cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];", with_box({}), kHopper);
 Row kTmaPrefetchMap = effect("tma_prefetch_map", "prefetch.tensormap [$0];", {{"map", kI64}}, kHopper);

@@ -33,13 +33,13 @@ Row copy_async_wait(int pending);
 extern Row kCopyAsyncCommit, kAddressInBlock;
 
 // Synchronisation.
-extern Row kSyncBlock, kSyncWarp, kSyncCluster, kWaitForPriorGrid, kLaunchNextGrid;
+extern Row kSyncBlock, kSyncWarp, kSyncCluster, kMeetCluster, kWaitForPriorGrid, kLaunchNextGrid;
 extern Row kBarrierInit, kBarrierInitFence, kBarrierExpect, kBarrierArrive, kBarrierArriveRemote,
     kBarrierWait;
 Row set_max_registers(int count, bool increase);
 
 // The tensor memory accelerator.
-extern Row kTmaLoad, kTmaMulticast, kTmaPrefetch, kTmaPrefetchMap, kTmaStore, kTmaCommit, kAsyncProxyFence;
+extern Row kTmaLoad, kTmaLoadOnce, kTmaMulticast, kTmaPrefetch, kTmaPrefetchMap, kTmaStore, kTmaCommit, kAsyncProxyFence;
 Row tma_wait_read(int pending);
 
 // Tensor cores. Types are spelled as in PTX: "f16", "bf16", "tf32", "e4m3", "e5m2" or "s8".

@@ -11,6 +11,7 @@ class BlockPipeline : public Pipeline {
 
   void run(const Body& consumer) override {
     b_.wait_for_prior_kernel();
+    b_.let_next_kernel_start();
     consumer();
   }
 

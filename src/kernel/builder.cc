@@ -17,9 +17,11 @@ void KernelBuilder::in_one_lane(const Body& body) {
 }
 
 void KernelBuilder::wait_for_prior_kernel() {
-  if (sm_ < 90) return;
-  emit(isa::kWaitForPriorGrid);
-  emit(isa::kLaunchNextGrid);
+  if (sm_ >= 90) emit(isa::kWaitForPriorGrid);
+}
+
+void KernelBuilder::let_next_kernel_start() {
+  if (sm_ >= 90) emit(isa::kLaunchNextGrid);
 }
 
 }  // namespace tw

@@ -30,6 +30,8 @@ class KernelBuilder : public ir::Builder {
 
   // Every thread calls this before it touches global memory, which the previous kernel may still be using.
   void wait_for_prior_kernel();
+  // Once a thread of every block has called this, the next kernel may start, as far as its own wait.
+  void let_next_kernel_start();
 
  private:
   int sm_;

@@ -78,46 +78,59 @@ TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& 
   }
 }
 
-void TmaLoader::for_each_box(const Tile& tile, const Expr& step, const BoxBody& body) {
-  const Expr k = b_.let("k", (tile.split * product_.steps + step) * schedule_.tile[2]);
-  const Stage<SharedTile> stage = stage_at(product_.tiling, 0);
-  for (const Axis axis : {kRow, kCol}) {
-    const Side& side = product_.tiling.sides[axis];
-    const Axis inner = side.shared.inner;
-    const Axis outer = ir::other(inner);
-    const int lines = side.shared.lines() / side.multicast;
-    for (size_t i = 0; i < stage[axis].size(); ++i) {
-      const Tensor& tensor = product_.operands[axis][i];
-      b_.unrolled("panel", side.shared.panels(), [&](const Expr& panel) {
-        b_.unrolled("box", lines / tma_box_lines(side), [&](const Expr& box) {
-          Coord at;
-          at[inner] = panel * side.shared.line_elements();
-          at[outer] = share_[axis] * lines + box * tma_box_lines(side);
-          const Coord position = Coord{tile.origin[axis], k} + at;
-          body(side, {tensor.map, position[inner], position[outer], tensor.batched ? tile.batch : 0},
-               stage[axis][i].base + side.shared.unswizzled_offset(at));
-        });
+Expr TmaLoader::depth_of(const Tile& tile, const Expr& step) {
+  return b_.let("k", (tile.split * product_.steps + step) * schedule_.tile[2]);
+}
+
+void TmaLoader::for_each_box(Axis axis, const Tile& tile, const Expr& k, const BoxBody& body) {
+  const std::vector<SharedTile> tiles = stage_at(product_.tiling, 0)[axis];
+  const Side& side = product_.tiling.sides[axis];
+  const Axis inner = side.shared.inner;
+  const Axis outer = ir::other(inner);
+  const int lines = side.shared.lines() / side.multicast;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    const Tensor& tensor = product_.operands[axis][i];
+    b_.unrolled("panel", side.shared.panels(), [&](const Expr& panel) {
+      b_.unrolled("box", lines / tma_box_lines(side), [&](const Expr& box) {
+        Coord at;
+        at[inner] = panel * side.shared.line_elements();
+        at[outer] = share_[axis] * lines + box * tma_box_lines(side);
+        const Coord position = Coord{tile.origin[axis], k} + at;
+        body({tensor.map, position[inner], position[outer], tensor.batched ? tile.batch : 0},
+             tiles[i].base + side.shared.unswizzled_offset(at));
       });
-    }
+    });
   }
 }
 
-void TmaLoader::prefetch_to_l2(const Tile& tile, const Expr& step) {
-  for_each_box(tile, step, [&](const Side&, std::vector<Expr> box, const Expr&) {
-    b_.emit(isa::kTmaPrefetch, std::move(box));
-  });
+void TmaLoader::prefetch_to_l2(const Tile& tile, const Lookahead& lookahead) {
+  b_.comment("A prefetch reads nothing early: L2 stays coherent with what the previous kernel still writes.");
+  for (const Axis axis : {kRow, kCol}) {
+    const Axis across = ir::other(axis);
+    const Expr place = tile.origin[across] / (schedule_.tile[across] * schedule_.cluster[across]);
+    const Expr turn = b_.let("turn", place % lookahead.sharers[axis]);
+    b_.loop("step", turn, lookahead.steps, lookahead.sharers[axis], [&](const Expr& step) {
+      for_each_box(axis, tile, depth_of(tile, step),
+                   [&](std::vector<Expr> box, const Expr&) { b_.emit(isa::kTmaPrefetch, std::move(box)); });
+    });
+  }
 }
 
 void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier) {
-  int bytes =
-      0;  // Whole boxes count, past the matrix's edge too, and so do those that the other block sends.
+  // Whole boxes count, past the matrix's edge too, and so do those that the other block sends.
+  int bytes = 0;
   for (const Side& side : product_.tiling.sides) bytes += side.tiles() * side.shared.bytes();
   b_.emit(isa::kBarrierExpect, {barrier, bytes});
-  for_each_box(tile, step, [&](const Side& side, std::vector<Expr> operands, const Expr& offset) {
-    operands.insert(operands.end(), {stage_address + offset, barrier});
-    if (side.multicast > 1) operands.emplace_back((1 << side.multicast) - 1);
-    b_.emit(side.multicast > 1 ? isa::kTmaMulticast : isa::kTmaLoad, std::move(operands));
-  });
+  const Expr k = depth_of(tile, step);
+  for (const Axis axis : {kRow, kCol}) {
+    const int blocks = product_.tiling.sides[axis].multicast;
+    const bool once = getenv("TW_ONCE") && product_.tiling.tiles[ir::other(axis)] == 1;
+    for_each_box(axis, tile, k, [&](std::vector<Expr> operands, const Expr& offset) {
+      operands.insert(operands.end(), {stage_address + offset, barrier});
+      if (blocks > 1) operands.emplace_back((1 << blocks) - 1);
+      b_.emit(blocks > 1 ? isa::kTmaMulticast : once ? isa::kTmaLoadOnce : isa::kTmaLoad, std::move(operands));
+    });
+  }
 }
 
 }  // namespace tw

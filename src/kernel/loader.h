@@ -38,12 +38,13 @@ class TmaLoader {
  public:
   TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& product);
 
-  void prefetch_to_l2(const Tile& tile, const Expr& step);
+  void prefetch_to_l2(const Tile& tile, const Lookahead& lookahead);
   void load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier);
 
  private:
-  using BoxBody = std::function<void(const Side&, std::vector<Expr> map_and_position, const Expr& offset)>;
-  void for_each_box(const Tile& tile, const Expr& step, const BoxBody& body);
+  using BoxBody = std::function<void(std::vector<Expr> map_and_position, const Expr& offset)>;
+  Expr depth_of(const Tile& tile, const Expr& step);
+  void for_each_box(Axis axis, const Tile& tile, const Expr& k, const BoxBody& body);
 
   KernelBuilder& b_;
   const Schedule& schedule_;

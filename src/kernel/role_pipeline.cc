@@ -100,19 +100,14 @@ class RolePipeline : public Pipeline {
         b_.when(b_.lane() < 2, [&] { b_.emit(isa::kBarrierInit, {turn(b_.lane()), tiling_.tile_warps}); });
       b_.emit(isa::kBarrierInitFence);
     });
-    b_.emit(peers_ > 1 ? isa::kSyncCluster : isa::kSyncBlock);
+    b_.emit(peers_ > 1 ? isa::kMeetCluster : isa::kSyncBlock);
   }
 
   void produce() {
     TmaLoader loader(b_, schedule_, product_);
-    if (!product_.lookahead.is(0)) {
-      b_.comment(
-          "A prefetch reads nothing early: L2 stays coherent with what the previous kernel still writes.");
-      const Tile first = first_tile(b_, product_.order);
-      b_.loop("step", 0, product_.lookahead, 1,
-              [&](const Expr& step) { loader.prefetch_to_l2(first, step); });
-    }
+    if (product_.lookahead) loader.prefetch_to_l2(first_tile(b_, product_.order), *product_.lookahead);
     b_.wait_for_prior_kernel();
+    if (getenv("TW_EARLY")) b_.let_next_kernel_start();
     const Cursor cursor(b_, schedule_.stages, 1);  // On the first lap every stage counts as released.
     for_each_tile(b_, product_.order, [&](const Tile& tile) {
       b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
@@ -121,6 +116,8 @@ class RolePipeline : public Pipeline {
         cursor.advance(b_);
       });
     });
+    b_.comment("From here the next kernel's prefetch keeps memory busy. Any sooner, L2 would lose it again.");
+    b_.let_next_kernel_start();
     if (peers_ == 1) return;
     b_.comment("Stay until the other block's last arrivals are in.");
     b_.loop("stage", 0, schedule_.stages, 1, [&](const Expr&) {

@@ -8,7 +8,8 @@ namespace tw {
 void build_repack(KernelBuilder& b, const Repack& repack) {
   const DType type = repack.source.type;
   const SharedTile shared = {repack.shared, b.shared()};
-  b.wait_for_prior_kernel();
+  if (!repack.follows_repack) b.wait_for_prior_kernel();
+  b.let_next_kernel_start();
   for_each_tile(b, repack.order, [&](const Tile& tile) {
     b.comment("Read along the source's lines. Zeros past its edge fill the last vector of the copy's.");
     const Fragment read =
@@ -32,11 +33,15 @@ void build_repack(KernelBuilder& b, const Repack& repack) {
       store(b, tile.of(b, repack.parts[part]), written.copy(part));
     if (repack.order.persistent) b.emit(isa::kSyncBlock);
   });
+  if (!repack.follows_repack) return;
+  b.comment("This ran beside the other repack. It ends last, so that the product can wait for it alone.");
+  b.when(equal(call(isa::kBlockIndex, {}), 0), [&] { b.wait_for_prior_kernel(); });
 }
 
 void build_reduction(KernelBuilder& b, const Reduction& reduction) {
   constexpr int kLoadsInFlight = 12;
   const FragmentFormat format = {reduction.layout, reduction.sum_type};
+  b.let_next_kernel_start();
   b.wait_for_prior_kernel();
   for_each_tile(b, reduction.order, [&](const Tile& tile) {
     const Fragment sum = Fragment::declare(b, "sum", format);

@@ -61,17 +61,22 @@ void WarpMultiply::multiply_by_fma(const Stage<Fragment>& operands) {
     return fragment.value(fragment.layout.registers.front().axis == kCol ? index * depth + k
                                                                          : k * count(axis) + index);
   };
-  b_.unrolled("k", depth, [&](const Expr& k) {
+  const auto multiply_row = [&](const Expr& i, const Expr& k) {
     for (const Term& term : product_.terms) {
-      b_.unrolled("i", count(kRow), [&](const Expr& i) {
-        b_.unrolled("j", count(kCol), [&](const Expr& j) {
-          const Expr sum = sums_[term.accumulator].word(i * count(kCol) + j);
-          const Expr x = value(term, kRow, i, k);
-          const Expr y = value(term, kCol, j, k);
-          b_.assign(sum, sum->type == Type::kI32 ? x * y + sum : call(isa::kFma, {x, y, sum}));
-        });
+      b_.unrolled("j", count(kCol), [&](const Expr& j) {
+        const Expr sum = sums_[term.accumulator].word(i * count(kCol) + j);
+        const Expr x = value(term, kRow, i, k);
+        const Expr y = value(term, kCol, j, k);
+        b_.assign(sum, sum->type == Type::kI32 ? x * y + sum : call(isa::kFma, {x, y, sum}));
       });
     }
+  };
+  // A single column goes row by row, or all its operands would be in registers at once.
+  const int rows_together = count(kCol) == 1 ? 1 : count(kRow);
+  b_.unrolled("rows", count(kRow) / rows_together, [&](const Expr& rows) {
+    b_.unrolled("k", depth, [&](const Expr& k) {
+      b_.unrolled("i", rows_together, [&](const Expr& i) { multiply_row(rows * rows_together + i, k); });
+    });
   });
 }
 

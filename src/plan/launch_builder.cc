@@ -29,8 +29,8 @@ Expr LaunchBuilder::integer(const std::string& name, Type type, const ir::Facts&
   return ir::constant(type, *known);
 }
 
-Expr LaunchBuilder::count(const std::string& name, const Expr& value, int64_t least) {
-  return integer(name, Type::kI32, {least, kMaxExtent}, value);
+Expr LaunchBuilder::count(const std::string& name, const Expr& value, int64_t least, int64_t most) {
+  return integer(name, Type::kI32, {least, most}, value);
 }
 
 Expr LaunchBuilder::knob(const std::string& name, int value) {
@@ -86,7 +86,8 @@ Expr LaunchBuilder::tensor_map(const std::string& name, const Matrix& matrix, co
           .extents = {matrix.extents[shared.inner], matrix.extents[outer], matrix.batch},
           .strides = {pitch, matrix.batch_stride.is(0) ? pitch : matrix.batch_stride * shared.element_bytes},
           .box = {shared.line_elements(), lines, 1},
-          .swizzle_bytes = shared.swizzle_bytes()});
+          .swizzle_bytes = shared.swizzle_bytes(),
+          .l2_promotion_bytes = getenv("TW_PROMO") ? atoi(getenv("TW_PROMO")) : 128});
 }
 
 Output LaunchBuilder::epilogue(const Matrices& matrices, bool swap) {

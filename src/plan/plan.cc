@@ -5,6 +5,7 @@
 #include "plan/fragments.h"
 #include "plan/launch_builder.h"
 #include "support/error.h"
+#include "support/math.h"
 
 namespace tw {
 namespace {
@@ -35,7 +36,9 @@ std::vector<Matrix> plan_repack(Plan& plan, const Matrix& source, const Side& si
       .source = launch.tensor(source),
       .load = *Layout::coalesced(tile, from, source.access.vector, kThreads),
       .shared = {tile, from, size, tile[from] * size, from == to ? 0 : 4},
-      .store = *Layout::coalesced(tile, to, 16 / size, kThreads)};
+      .store = *Layout::coalesced(tile, to, 16 / size, kThreads),
+      .follows_repack = !plan.launches.empty()};
+  launch.note(fmt::format("follows={}", repack.follows_repack));
   for (const Matrix& part : parts) repack.parts.push_back(launch.tensor(part));
   const int shared_bytes = repack.shared.bytes();
   plan.launches.push_back(std::move(launch).finish(std::move(repack), kThreads, shared_bytes));
@@ -138,6 +141,15 @@ void choose_early_inputs(Product& product, const Schedule& s) {
   for (const auto& [registers, input] : by_size) input->early = (spare -= registers) >= 0;
 }
 
+Lookahead plan_lookahead(LaunchBuilder& launch, const Schedule& s, const ir::Coord& extents, const Expr& steps,
+                         int tiles_in_wave) {
+  const auto tiles = [&](Axis axis) { return ir::ceil_div(extents[axis], s.tile[axis] * s.cluster[axis]); };
+  const Expr down = ir::min(tiles(kRow), s.band);
+  const Expr across = ir::min(tiles(kCol), ir::ceil_div(tiles_in_wave, down));
+  return {launch.count("lookahead", ir::min(steps, s.lookahead), 0),
+          {launch.count("wave_width", across), launch.count("wave_height", down)}};
+}
+
 // The schedule less what the kernel takes at run time.
 std::string compiled_choices(Schedule s, const Tiling& t) {
   s.band = s.split = 1;
@@ -178,19 +190,20 @@ void plan_product(Plan& plan, const Matrices& matrices) {
   plan_store(launch, product, s.swap ? out.transposed() : out);
 
   if (s.loader != LoaderKind::kTma) product.k = launch.count("k", matrices.k);
-  product.steps = launch.count("steps", steps);
-  if (s.loader == LoaderKind::kTma && s.lookahead > 0 && plan.problem.groups == 0) {
-    product.lookahead = launch.count("lookahead", ir::min(steps, s.lookahead));
-  }
+  product.steps = launch.count("steps", steps, 1, ceil_div(kMaxExtent, s.tile[2]));
+  const ir::Coord extents = {sources[kRow][0].extents[kRow], sources[kCol][0].extents[kRow]};
+  const int resident = resident_blocks(plan.target, s.blocks, t.cluster_blocks);
+  if (s.loader == LoaderKind::kTma && plan.problem.groups == 0)
+    product.lookahead = plan_lookahead(launch, s, extents, steps, resident / t.cluster_blocks);
   product.order = launch.tile_order(
       {.tile = {s.tile[kRow], s.tile[kCol]},
-       .extents = {sources[kRow][0].extents[kRow], sources[kCol][0].extents[kRow]},
+       .extents = extents,
        .batch = matrices.batch,
        .cluster = s.cluster,
        .splits = splits,
        .cluster_splits = t.sums_in_cluster ? t.splits : 1,
        .band = s.band,
-       .resident = s.persistent ? resident_blocks(plan.target, s.blocks, t.cluster_blocks) : 0,
+       .resident = s.persistent ? resident : 0,
        .groups = matrices.groups});
   plan.launches.push_back(std::move(launch).finish(product, t.threads, t.shared_bytes));
   if (partial_sums) plan_reduction(plan, matrices, splits, partial_sums);

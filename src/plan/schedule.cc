@@ -37,7 +37,7 @@ void for_each_field(auto& s, const auto& visit) {
   visit("stages", s.stages, Range{1, 32});
   visit("prefetch", s.prefetch, Names(kFlags));
   visit("pingpong", s.pingpong, Names(kFlags));
-  visit("lookahead", s.lookahead, Range{0, 64});
+  visit("lookahead", s.lookahead, Range{0, 1024});
   visit("store", s.store, Names(kStores));
   visit("defer", s.defer, Names(kFlags));
   visit("blocks", s.blocks, Range{1, 16});

@@ -84,6 +84,12 @@ struct ChunkRun {
   ir::Expr map;
 };
 
+// The first steps go to L2 while the previous kernel ends. Blocks that read the same tiles take turns.
+struct Lookahead {
+  ir::Expr steps;
+  ir::Coord sharers;  // By side.
+};
+
 struct Product {
   Tiling tiling;
   TileOrder order;
@@ -91,7 +97,7 @@ struct Product {
   std::vector<Term> terms;
   ir::Expr k;
   ir::Expr steps;
-  ir::Expr lookahead = 0;
+  std::optional<Lookahead> lookahead;
   Output output;
   std::vector<ChunkRun> chunks;
 };
@@ -104,6 +110,7 @@ struct Repack {
   ir::Layout load;
   ir::SharedLayout shared;
   ir::Layout store;
+  bool follows_repack = false;  // Which has waited for the previous kernel already.
 };
 
 // The sum of the splits' partial sums, in order, and the epilogue. With no splits, the epilogue of zero.
