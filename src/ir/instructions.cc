@@ -127,9 +127,10 @@ Row kBarrierArrive = effect("mbarrier_arrive", "mbarrier.arrive.shared::cta.b64 
 Row kBarrierArriveRemote = effect("mbarrier_arrive_remote", "mbarrier.arrive.shared::cluster.b64 _, [$0];", {shared("barrier")}, kHopper);
 Row kBarrierWait = effect("mbarrier_wait", "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra retry; }", {shared("barrier"), {"parity"}}, kHopper);
 
-Row kTmaLoad = effect("tma_load", "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [$4], [$0, {$1, $2, $3}], [$5];", with_box({shared("dst"), shared("barrier")}), kHopper);
-Row kTmaLoadOnce = effect("tma_load_once", "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], policy; }", with_box({shared("dst"), shared("barrier")}), kHopper);
-Row kTmaMulticast = effect("tma_multicast", "{ .reg .b16 blocks; cvt.u16.u32 blocks, $6; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [$4], [$0, {$1, $2, $3}], [$5], blocks; }", with_box({shared("dst"), shared("barrier"), {"mask"}}), kHopperOnly);
+Row kEvictFirst = pure("evict_first", kI64, "createpolicy.fractional.L2::evict_first.b64 $r, 1.0;", {}, "", kHopper);
+Row kEvictNormally = pure("evict_normally", kI64, "createpolicy.fractional.L2::evict_normal.b64 $r, 1.0;", {}, "", kHopper);
+Row kTmaLoad = effect("tma_load", "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], $6;", with_box({shared("dst"), shared("barrier"), {"policy", kI64}}), kHopper);
+Row kTmaMulticast = effect("tma_multicast", "{ .reg .b16 blocks; cvt.u16.u32 blocks, $7; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], blocks, $6; }", with_box({shared("dst"), shared("barrier"), {"policy", kI64}, {"mask"}}), kHopperOnly);
 Row kTmaPrefetch = effect("tma_prefetch", "cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];", with_box({}), kHopper);
 Row kTmaPrefetchMap = effect("tma_prefetch_map", "prefetch.tensormap [$0];", {{"map", kI64}}, kHopper);
 Row kTmaStore = effect("tma_store", "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [$0, {$1, $2, $3}], [$4];", with_box({shared("src")}), kHopper);

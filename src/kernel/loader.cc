@@ -1,6 +1,18 @@
 #include "kernel/loader.h"
 
 namespace tw {
+namespace {
+
+// Such an operand, like the weights of a short product, should not push the other out of L2.
+Expr is_read_once(const Product& product, Axis axis) {
+  const TileOrder& order = product.order;
+  const Axis across = ir::other(axis);
+  if (order.per_matrix && order.splits.value.is(1) && !product.operands[axis][0].batched) return ir::boolean(false);
+  const Expr matrices = order.groups && axis == kCol ? order.groups->count : 1;
+  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across] * (getenv("TW_ONCE") ? atoi(getenv("TW_ONCE")) : 1));
+}
+
+}  // namespace
 
 Stage<GlobalTile> operands_of(KernelBuilder& b, const Schedule& schedule, const Product& product,
                               const Tile& tile) {
@@ -74,6 +86,8 @@ TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& 
     : b_(b), schedule_(schedule), product_(product) {
   for (const Axis axis : {kRow, kCol}) {
     share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
+    policy_[axis] = b.let(product.operands[axis][0].name + "_policy",
+                          select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictNormally, {})));
     for (const Tensor& tensor : product.operands[axis]) b.emit(isa::kTmaPrefetchMap, {tensor.map});
   }
 }
@@ -124,11 +138,11 @@ void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_addre
   const Expr k = depth_of(tile, step);
   for (const Axis axis : {kRow, kCol}) {
     const int blocks = product_.tiling.sides[axis].multicast;
-    const bool once = getenv("TW_ONCE") && product_.tiling.tiles[ir::other(axis)] == 1;
+    
     for_each_box(axis, tile, k, [&](std::vector<Expr> operands, const Expr& offset) {
-      operands.insert(operands.end(), {stage_address + offset, barrier});
+      operands.insert(operands.end(), {stage_address + offset, barrier, policy_[axis]});
       if (blocks > 1) operands.emplace_back((1 << blocks) - 1);
-      b_.emit(blocks > 1 ? isa::kTmaMulticast : once ? isa::kTmaLoadOnce : isa::kTmaLoad, std::move(operands));
+      b_.emit(blocks > 1 ? isa::kTmaMulticast :  isa::kTmaLoad, std::move(operands));
     });
   }
 }

@@ -50,6 +50,7 @@ class TmaLoader {
   const Schedule& schedule_;
   const Product& product_;
   Coord share_;
+  Coord policy_;
 };
 
 }  // namespace tw

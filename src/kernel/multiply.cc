@@ -24,14 +24,13 @@ Stage<SharedTile> stage_at(const Tiling& tiling, const Expr& address) {
 std::vector<Fragment> declare_sums(KernelBuilder& b, const Schedule& schedule, const Product& product) {
   const Tiling& t = product.tiling;
   const FragmentFormat format = {accumulator_layout(schedule, t), sum_type(t.sides[kRow].type)};
-  std::vector<Fragment> sums;
-  for (int i = 0; i <= product.terms.back().accumulator; ++i) {
-    const Fragment& sum = sums.emplace_back(Fragment::declare(b, i == 0 ? "acc" : "acc2", format));
-    if (schedule.multiply == MultiplyKind::kWgmma && !t.promotes)
-      continue;  // Its first step overwrites them.
-    b.unrolled("i", sum.words(),
-               [&](const Expr& j) { b.assign(sum.word(j), zero(register_type(sum.type))); });
-  }
+  const int products = product.terms.back().accumulator + 1;
+  const Fragment all = Fragment::declare(b, "acc", format, products);
+  const bool first_step_overwrites = schedule.multiply == MultiplyKind::kWgmma && !t.promotes;
+  if (!first_step_overwrites)
+    b.unrolled("i", t.sums, [&](const Expr& i) { b.assign(all.word(i), zero(register_type(all.type))); });
+  std::vector<Fragment> sums(products);
+  for (int i = 0; i < products; ++i) sums[i] = all.copy(i);
   return sums;
 }
 

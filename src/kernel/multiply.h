@@ -16,7 +16,7 @@ using Stage = std::array<std::vector<T>, 2>;
 
 Stage<SharedTile> stage_at(const Tiling& tiling, const Expr& address);
 
-// Declares one fragment of sums for each product.
+// Declares one fragment of sums for each product, all in one array.
 std::vector<Fragment> declare_sums(KernelBuilder& b, const Schedule& schedule, const Product& product);
 
 // The registers that a tensor core takes for the operands in `loaded`: one fragment for each part.
@@ -73,6 +73,7 @@ class WarpgroupMultiply {
 
  private:
   int slices() const { return schedule_.tile[2] / tiling_.slice; }
+  bool joins_products() const;
   Expr descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at);
   std::vector<Fragment> load_rows(const Expr& stage_offset, const Expr& first_atom, int atoms);
   void issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,

@@ -107,7 +107,7 @@ class RolePipeline : public Pipeline {
     TmaLoader loader(b_, schedule_, product_);
     if (product_.lookahead) loader.prefetch_to_l2(first_tile(b_, product_.order), *product_.lookahead);
     b_.wait_for_prior_kernel();
-    if (getenv("TW_EARLY")) b_.let_next_kernel_start();
+    b_.when(product_.steps <= schedule_.stages, [&] { b_.let_next_kernel_start(); });
     const Cursor cursor(b_, schedule_.stages, 1);  // On the first lap every stage counts as released.
     for_each_tile(b_, product_.order, [&](const Tile& tile) {
       b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {

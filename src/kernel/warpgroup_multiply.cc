@@ -19,6 +19,15 @@ bool WarpgroupMultiply::leaves_step_in_flight() const {
   return !tiling_.promotes && !tiling_.sides[kRow].in_registers;
 }
 
+// Two products whose tiles follow each other without a gap are one wgmma of twice the width, which reads the
+// first operand once.
+bool WarpgroupMultiply::joins_products() const {
+  const Side& side = tiling_.sides[kCol];
+  const int cols = schedule_.tile[kCol];
+  const bool gapless = side.shared.inner == kCol ? side.shared.panels() == 1 : cols % side.shared.line_elements() == 0;
+  return side.matrices == 2 && gapless && cols <= 128 && atoms_ == 1 && schedule_.warps[kCol] == 1 && !tiling_.promotes;
+}
+
 // Low word: the address and the distance between panels, in 16s. High word: 1024 bytes between groups of
 // eight lines, and the 128-byte swizzle.
 Expr WarpgroupMultiply::descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at) {
@@ -52,7 +61,7 @@ std::vector<Fragment> WarpgroupMultiply::load_rows(const Expr& stage_offset, con
 void WarpgroupMultiply::issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,
                               const Expr& slice, const std::vector<Fragment>& rows, const Expr& accumulate) {
   isa::MatrixShape shape = matrix_shape(tiling_);
-  shape.n = tiling_.warp_tile[kCol];
+  shape.n = tiling_.warp_tile[kCol] * (joins_products() ? 2 : 1);
   shape.a_in_registers = !rows.empty();
   shape.a_transposed = rows.empty() && tiling_.sides[kRow].shared.inner == kRow;
   shape.b_transposed = tiling_.sides[kCol].shared.inner == kRow;
@@ -71,6 +80,7 @@ void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
   b_.unrolled("slice", slices(), [&](const Expr& slice) {
     b_.unrolled("atom", atoms_, [&](const Expr& atom) {
       for (const Term& term : product_.terms) {
+        if (term.accumulator > 0 && joins_products()) continue;
         issue(term, sums_[term.accumulator].word(atom * atom_sums_), stage_offset, atom, slice, rows,
               slice > 0 || !is_first);
       }
@@ -110,7 +120,7 @@ void WarpgroupMultiply::step_and_promote(const Expr& stage_offset) {
 void WarpgroupMultiply::wait(int steps_left_in_flight) {
   b_.emit(isa::wgmma_wait(steps_left_in_flight));
   if (steps_left_in_flight > 0) return;
-  for (const Fragment& sum : sums_) pin(sum.registers);
+  pin(sums_[0].registers);
 }
 
 void WarpgroupMultiply::pin(const ir::Registers& registers) {

@@ -43,6 +43,7 @@ class Model {
     card_share_ = 1.0 / target.sm_count;
     waves_ = std::ceil(blocks_ / sms_);
     together_ = std::min<double>(waves_, s_.blocks);
+    roomy_ = 2 * t_.shared_bytes < target.shared_bytes && s_.blocks == 1 && s_.multiply == kWgmma;
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const double tiles = (axis == kRow ? down : t_.tiles[kCol]) * s_.cluster[axis];
@@ -56,20 +57,21 @@ class Model {
   double total() const {
     const double main = t_.steps * step_cycles();
     const double store = store_cycles();
-    const double exposed = s_.pingpong ? std::max(store - main, 0.0) / 2
+    const double exposed = s_.pingpong ? std::max(store - main, 0.0) / 2 + store * c_.pingpong_share
                            : s_.defer  ? store * c_.deferred_share
                                        : store / together_;
-    const double in_turn = (waves_ * main + (waves_ - 1) * exposed) / c_.cycles_per_us;
-    const double steps = blocks_ * t_.steps;
-    const double l2 = steps * (step_bytes_[kRow] / t_.sides[kRow].multicast +
-                               step_bytes_[kCol] / t_.sides[kCol].multicast) + result_bytes() * t_.splits;
-    const double dram = dram_bytes();
-    const double energy = steps * peak_cycles() * card_share_ / c_.cycles_per_us * c_.multiply_energy +
-                          steps * shared_bytes() * c_.shared_energy + l2 * c_.l2_energy + dram * c_.dram_energy;
-    const double flow = slowest({in_turn, l2 / c_.l2_bytes_per_us / rates_.memory,
-                                 dram / c_.dram_bytes_per_us / rates_.memory, s_.multiply == kWgmma ? energy : 0});
-    return c_.launch + (t_.cluster_blocks > 1 ? c_.cluster_launch : 0) + flow + store / c_.cycles_per_us +
-           reduction() + repacks();
+    // In microseconds for one tile, of what all SMs share.
+    const double l2 = t_.steps * l2_step_bytes() + result_bytes() * t_.splits / blocks_;
+    const double dram = dram_bytes() / blocks_;
+    const double energy = t_.steps * (peak_cycles() * card_share_ / c_.cycles_per_us * c_.multiply_energy +
+                                      shared_bytes() * c_.shared_energy) + l2 * c_.l2_energy + dram * c_.dram_energy;
+    const double shared = slowest({l2 / c_.l2_bytes_per_us / rates_.memory, dram / c_.dram_bytes_per_us / rates_.memory,
+                                   s_.multiply == kWgmma ? energy : 0});
+    const auto wave = [&](double cycles, double blocks) { return slowest({cycles / c_.cycles_per_us, blocks * shared}); };
+    const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
+    const double ends = store + c_.fill_steps * loaded_bytes_ / c_.sm_bytes_per_cycle;
+    return c_.launch + (t_.cluster_blocks > 1 ? c_.cluster_launch : 0) - (roomy_ ? c_.roomy_saving : 0) + flow +
+           ends / c_.cycles_per_us + reduction() + repacks();
   }
 
  private:
@@ -114,7 +116,7 @@ class Model {
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const int vector = side.async && side.shared.inner != side.access.inner ? 1 : side.access.vector;
-      if (s_.loader != LoaderKind::kTma) loads += side.tiles() * s_.tile[axis] * s_.tile[2] / 32.0 / vector * (side.async ? 1 : 2);
+      if (s_.loader != LoaderKind::kTma) loads += side.tiles() * s_.tile[axis] * s_.tile[2] / 32.0 / vector * (side.async ? 1 : c_.narrow_copy_cycles);
       const int lanes = axis == kCol ? s_.lanes : 32 / s_.lanes;
       loads += t_.tile_warps * t_.warp_tile[axis] * s_.tile[2] / (s_.multiply == kFma ? 4.0 * lanes : 256.0);
     }
@@ -127,9 +129,22 @@ class Model {
   double step_cycles() const {
     int boxes = 0;
     for (const Side& side : t_.sides) boxes += s_.loader == LoaderKind::kTma ? side.tiles() * side.shared.panels() : 0;
-    return slowest({s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles(),
+    return slowest({(s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles()) *
+                        (1 + (roomy_ ? c_.roomy_slowdown * std::min(blocks_ / sms_, 1.0) : 0)),
                     loaded_bytes_ / c_.sm_bytes_per_cycle, boxes * c_.box_cycles,
-                    c_.load_latency * c_.cycles_per_us / std::max(s_.stages - 1, 1) / together_});
+                    c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_});
+  }
+
+  double l2_step_bytes() const {
+    double bytes = 0;
+    for (const Axis axis : {kRow, kCol}) {
+      const bool neighbours = axis == kCol && t_.tiles[kRow] > 1;
+      const double share = t_.sides[axis].multicast > 1 ? (neighbours ? c_.neighbour_multicast_share : c_.multicast_share)
+                                                        : (neighbours ? c_.neighbour_share : 1);
+      const double zeros = s_.loader == LoaderKind::kTma ? s_.tile[axis] / rows_[axis] - 1 : 0;
+      bytes += step_bytes_[axis] * (share + zeros * c_.zero_fill_share);
+    }
+    return bytes;
   }
 
   // Of one tile's epilogue and store.
@@ -144,7 +159,7 @@ class Model {
       input_registers += input.is_scalar ? 0 : (full ? t_.sums : t_.warp_tile[kCol] / 4) * size_of(input.view.type) / 4.0;
     }
     return cycles + results / 128 * operations_in(p_.epilogue) * c_.epilogue_cycles +
-           (input_registers > t_.spare_registers ? c_.streamed_input_cycles : 0);
+           input_registers * (input_registers > t_.spare_registers ? c_.streamed_input_cycles : c_.early_input_cycles);
   }
 
   double result_bytes() const { return 1.0 * p_.m * p_.n * p_.batch * size_of(t_.out_type); }
@@ -165,8 +180,13 @@ class Model {
     const double rows = band * s_.cluster[kRow] * step_bytes_[kRow] * t_.steps;
     const double col = s_.cluster[kCol] * step_bytes_[kCol] * t_.steps;
     const double col_times = p_.groups > 0 ? 1 : t_.tiles[kRow] / band;
-    return operand_bytes(kRow) * rereads(t_.tiles[kCol] / across, rows + across * col) +
-           operand_bytes(kCol) * rereads(col_times, rows + t_.tiles[kCol] * col) + result_bytes();
+    const auto read = [&](Axis axis) {
+      const Side& side = t_.sides[axis];
+      const int run = (side.access.inner == kCol ? s_.tile[2] : s_.tile[axis]) * size_of(side.type);
+      return operand_bytes(axis) * (1 + c_.burst_bytes / run);
+    };
+    return read(kRow) * rereads(t_.tiles[kCol] / across, rows + across * col) +
+           read(kCol) * rereads(col_times, rows + t_.tiles[kCol] * col) + result_bytes();
   }
 
   double reduction() const {
@@ -197,6 +217,7 @@ class Model {
   double sms_;
   double card_share_;  // Of one SM.
   double waves_;       // Tiles that the busiest SM computes.
+  bool roomy_;
   double together_;    // Blocks that share it.
   std::array<double, 2> rows_;        // Of an average tile, within the matrix.
   std::array<double, 2> step_bytes_;  // That a step reads of them.

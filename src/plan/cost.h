@@ -7,8 +7,11 @@ namespace tw {
 // What the cost model cannot derive, fitted to timings on an H100 by benchmarks/fit_cost_model.cc. Times are
 // in microseconds, and cycles are the SM's.
 struct CostConstants {
-  double launch = 2.2;
+  double launch = 1.5;
   double cluster_launch = 0.3;
+  double roomy_saving = 0.3;    // Where the next kernel can start beside this one,
+  double roomy_slowdown = 0.2;  // but two of its blocks may then share an SM.
+  double fill_steps = 1;
   double cycles_per_us = 1850;
   double sharpness = 6;  // Of the norm by which the slowest resource sets the pace.
 
@@ -26,7 +29,13 @@ struct CostConstants {
   double load_latency = 0.8;
   double box_cycles = 60;
   double sm_bytes_per_cycle = 50;
-  double l2_bytes_per_us = 6e6;
+  double l2_bytes_per_us = 7e6;
+  double neighbour_share = 0.6;    // Of the reads that successive blocks have in common, what reaches L2.
+  double multicast_share = 0.5;    // The same, of the first side and the second, under multicast.
+  double neighbour_multicast_share = 0.45;
+  double zero_fill_share = 1.5;    // What TMA's zeros past an edge cost, beside real bytes.
+  double burst_bytes = 8;          // That DRAM loses on each run of neighbouring bytes.
+  double idle_stages = 1;
   double l2_bytes = 25e6;
   double dram_bytes_per_us = 3e6;
 
@@ -40,7 +49,10 @@ struct CostConstants {
   double store_bytes_per_cycle = 50;
   double staged_access_cycles = 4;  // For each of a warp's stores that is not by TMA.
   double epilogue_cycles = 1;       // For each operation of a warp.
-  double streamed_input_cycles = 2000;
+  double streamed_input_cycles = 40;  // For each register of inputs that cannot be loaded early.
+  double early_input_cycles = 5;
+  double pingpong_share = 0.1;  // Of a store, that the other team does not hide.
+  double narrow_copy_cycles = 10;
   double deferred_share = 0.4;  // Of a deferred store, that the multiply still waits for.
 
   double cluster_sum = 0.7;

@@ -47,6 +47,19 @@ const std::vector<Preset>& all_presets() {
   return kPresets;
 }
 
+// Whole lines of 128 bytes, where three stages of them fit and the copy needs few addresses.
+int default_line_bytes(const Schedule& s, const Problem& problem, const Target& target) {
+  if (s.loader == LoaderKind::kTma) return 128;
+  if (s.loader == LoaderKind::kDirect) return 32;
+  const int64_t lines = s.tile[0] + s.tile[1] * std::ssize(problem.b);
+  const auto is_wide = [](const View& view, Extents extents) {
+    return access_of(normalized(view, extents, 1), extents).vector * size_of(view.type) == 16;
+  };
+  const bool wide = is_wide(problem.a, {problem.m, problem.k}) && is_wide(problem.b[0], {problem.k, problem.n});
+  const bool fits = 3 * lines * 128 * s.blocks <= target.shared_bytes;
+  return wide && fits && s.loader == LoaderKind::kAsync ? 128 : 64;
+}
+
 // Warps of 64x64 results where the tile allows; for wgmma, two warpgroups unless the tile has one's rows.
 std::array<int, 2> default_warps(const Schedule& s) {
   const auto [rows, cols, depth] = s.tile;
@@ -94,10 +107,7 @@ Schedule adapt(Schedule preset, const Problem& problem, const Target& target) {
 }
 
 Schedule fit(Schedule s, const Problem& problem, const Target& target) {
-  if (s.tile[2] == 0) {
-    const int bytes = s.multiply == MultiplyKind::kWgmma ? 128 : s.loader == LoaderKind::kDirect ? 32 : 64;
-    s.tile[2] = bytes / size_of(problem.a.type);
-  }
+  if (s.tile[2] == 0) s.tile[2] = default_line_bytes(s, problem, target) / size_of(problem.a.type);
   if (s.warps[0] == 0) s.warps = default_warps(s);
   if (s.reduce == ReduceKind::kCluster && s.split > 1) s.persistent = false;
   if (s.stages == 0) {

@@ -53,11 +53,39 @@ class Space {
             s.cluster = cluster;
             if (rows * (cluster[kRow] - 1) >= extents[kRow] || cols * (cluster[kCol] - 1) >= extents[kCol]) continue;
             s.defer = false;
+            s.tile[2] = s.stages = 0;
             if (!offer_with_splits(s)) break;
             s.defer = true;
             if (many_waves && !pingpong) offer(s);
+            s.defer = false;
+            if (rows + cols > 224 || pingpong) continue;
+            // Small tiles take deeper steps, and may leave half of the SM for the next kernel to start in.
+            for (const int line_bytes : {128, 256}) {
+              s.tile[2] = line_bytes / size_of(problem_.a.type);
+              s.stages = 0;
+              if (line_bytes > 128) offer_with_splits(s);
+              s.stages = stages_in_half(s);
+              if (s.stages >= 4 && s.stages <= 8) offer_with_splits(s);
+            }
           }
         }
+      }
+    }
+  }
+
+  // With k outermost TMA feeds the FMA units best, even at the price of a transposing repack.
+  void offer_fma_behind_tma() const {
+    for (const auto& [rows, cols, down, across] : {std::array{128, 256, 2, 4}, {256, 128, 4, 2}, {128, 224, 8, 1}, {128, 192, 4, 2}, {192, 128, 4, 2}, {128, 160, 8, 1}, {128, 128, 4, 2}, {128, 128, 2, 2}, {128, 64, 2, 2}, {64, 128, 2, 2}, {64, 64, 2, 2}}) {
+      Schedule s = start("fma");
+      s.loader = LoaderKind::kTma;
+      s.tile = {rows, cols, rows * cols > 128 * 128 || down * across == 4 ? 16 : 32};
+      s.warps = {down, across};
+      s.blocks = 1;
+      s.stages = 6;
+      s.persistent = true;
+      for (const bool transpose : {true, false}) {
+        s.transpose = transpose;
+        offer_with_splits(s);
       }
     }
   }
@@ -82,11 +110,19 @@ class Space {
   }
 
  private:
+  int stages_in_half(Schedule s) const {
+    s.stages = 0;
+    s.blocks = 2;
+    return fit(s, problem_, target_).stages;
+  }
+
   std::optional<Tiling> offer(Schedule s) const {
     // A wave of tiles reads the least when it is square.
     const double wave = 1.0 * target_.usable_sms() * s.blocks;
     s.band = std::max(2, static_cast<int>(std::lround(std::sqrt(wave * s.tile[kCol] / s.tile[kRow]) / s.cluster[kRow])));
     s = fit(s, problem_, target_);
+    if (s.loader == LoaderKind::kTma)
+      s.lookahead = std::max(s.tile[kRow], s.tile[kCol]) * s.tile[2] * size_of(problem_.a.type) > 16384 ? 2 : 4;
     Tiling tiling = make_tiling(problem_, s, target_);
     if (!tiling.refusal.empty()) return std::nullopt;
     visit_(s, tiling);
@@ -103,12 +139,12 @@ class Space {
 void for_each_schedule(const Problem& problem, const Target& target, Breadth /*breadth*/, const Visit& visit) {
   const Space space(problem, target, visit);
   const bool plain_f32 = problem.a.type == DType::kF32 && problem.precision == Precision::kFma;
-  if (target.sm == 90 && !plain_f32) space.offer_wgmma_tiles();
+  if (target.sm == 90) plain_f32 ? space.offer_fma_behind_tma() : space.offer_wgmma_tiles();
   const int depth = 128 / size_of(problem.a.type);
-  if (space.offer_tiles("mma-pipelined", {{128, 128, depth / 2, 2, 2, 2}, {128, 256, depth / 2, 2, 4, 1}, {128, 64, depth / 2, 2, 2, 2},
+  if (space.offer_tiles("mma-pipelined", {{128, 128, 0, 2, 2, 2}, {128, 256, 0, 2, 4, 1}, {128, 64, 0, 2, 2, 2},
                                           {64, 64, depth, 2, 2, 2}, {32, 64, depth, 1, 4, 2}, {16, 32, 2 * depth, 1, 4, 2}}))
     return;
-  space.offer_tiles("fma", {{128, 128, 8, 2, 2, 2}, {128, 256, 8, 2, 4, 1}, {128, 64, 8, 2, 2, 3}, {64, 128, 8, 2, 2, 3},
+  space.offer_tiles("fma", {{128, 128, 8, 2, 2, 2}, {128, 256, 8, 2, 4, 1}, {64, 128, 8, 1, 2, 4}, {64, 128, 8, 2, 2, 3},
                             {64, 64, 16, 2, 2, 4}, {32, 32, 16, 2, 1, 8}, {8, 64, 16, 1, 2, 8}});
 }
 
