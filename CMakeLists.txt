@@ -36,6 +36,7 @@ endif()
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(benchmarks)
 endif()
 
 if(TILEWRIGHT_TESTS OR TILEWRIGHT_FUZZ)

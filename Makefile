@@ -3,7 +3,7 @@
 JOBS ?= $(shell nproc)
 UNITY ?= ON
 VENV ?= .venv
-FUZZERS ?= ptx array mlir epilogue
+FUZZERS ?= ptx array mlir epilogue simulator
 FUZZ_SECONDS ?= 600
 
 PACKAGES := g++ cmake ninja-build libfmt-dev nlohmann-json3-dev libcli11-dev libgtest-dev libgmock-dev \
@@ -12,7 +12,7 @@ PYTHON := $(abspath $(VENV))/bin/python
 CONFIGURE := cmake --preset default --log-level=WARNING -DTILEWRIGHT_UNITY=$(UNITY)
 BUILD := cmake --build --preset default -j $(JOBS)
 WITH_PYTHON := -DTILEWRIGHT_PYTHON=ON -DPython_EXECUTABLE=$(PYTHON)
-CODE = $(shell find src include python tests fuzz examples -name '*.cc' -o -name '*.h' -o -name '*.c')
+CODE = $(shell find src include python tests fuzz examples benchmarks -name '*.cc' -o -name '*.h' -o -name '*.c')
 
 .NOTPARALLEL:
 .PHONY: program demo test test-python test-wheel test-gpu lint format fuzz clean

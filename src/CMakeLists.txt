@@ -1,38 +1,18 @@
 # One library a folder. A folder may use only those that it names here.
 tw_library(support fmt::fmt Threads::Threads)
-
-# problem
 tw_library(problem tw_support)
-
-# ir
 tw_library(ir tw_support)
-
-# passes
 tw_library(passes tw_ir)
-
-# plan
 tw_library(plan tw_problem tw_ir)
-
-# kernel
 tw_library(kernel tw_plan)
-
-# emit
 tw_library(emit tw_plan)
-
-# ptx
 tw_library(ptx tw_support)
-
-# sim
 tw_library(sim tw_ptx)
 set_target_properties(tw_sim PROPERTIES UNITY_BUILD OFF)  # Each family of instructions has the same local names.
-
-# formats
 tw_library(formats tw_problem nlohmann_json::nlohmann_json)
 
-# runtime
 tw_library(runtime tw_kernel tw_passes tw_emit tw_plan tw_sim tw_formats ${CMAKE_DL_LIBS})
 
-# api
 tw_library(api tw_runtime)
 target_include_directories(tw_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
 if(NOT SKBUILD)
@@ -47,7 +27,6 @@ if(NOT SKBUILD)
                                               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 endif()
 
-# cli
 if(NOT SKBUILD)
   file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
   add_executable(tilewright_cli ${cli_sources})

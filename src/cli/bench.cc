@@ -61,9 +61,8 @@ Job plan_case(const Case& which, const Options& options, const Device* gpu) {
       job.add({.schedule = text, .failure = error.what()}, std::nullopt);
     }
   }
-  for (int i = 0; i < std::min<int64_t>(options.timing.candidates, std::ssize(ranked)); ++i) {
-    add(make_plan(problem, ranked[i].schedule, target));
-  }
+  for (const Candidate& candidate : shortlist(ranked, options.timing.candidates))
+    add(make_plan(problem, candidate.schedule, target));
   return job;
 }
 

@@ -159,7 +159,7 @@ void define_bench(CLI::App& command, Options& o) {
   const Flags add{command};
   add.value("--schedule", "TEXT", o.timing.schedules,
             "Time this one; repeat for more. `auto` is the default's name");
-  add.count("--candidates", o.timing.candidates, "Add the cost model's best so many");
+  add.count("--candidates", o.timing.candidates, "Add so many from the cost model's ranking");
   add.count("--rounds", o.timing.rounds, "Turns that each contender takes (default: 11)");
   add.value("--burst-ms", "MS", o.timing.burst_ms, "The length of a turn (default: 3)")
       ->check(CLI::Range(0.01, 1e4));
@@ -173,7 +173,7 @@ void define_bench(CLI::App& command, Options& o) {
 void define_tune(CLI::App& command, Options& o) {
   add_case_flags(command, o);
   const Flags add{command};
-  add.count("--candidates", o.timing.candidates, "How many of the cost model's best to try");
+  add.count("--candidates", o.timing.candidates, "How many from the cost model's ranking to try");
   add.value("-o,--output", "FILE", o.output, "The tuning file to add to (default: tilewright-tuning.json)");
   add_machine_flags(command, o.machine, false);
 }

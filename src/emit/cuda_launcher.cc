@@ -20,6 +20,11 @@ using ir::Infix;
 using ir::Op;
 using Strings = std::vector<std::string>;
 
+constexpr std::string_view kDivisionHelpers = R"(int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }
+// Kernels divide by multiplying: x / y is the high half of 4 x inverse(y).
+[[maybe_unused]] int64_t inverse(int64_t y) { return ceil_div(int64_t(1) << 62, y); }
+)";
+
 constexpr std::string_view kLaunchHelper = R"(struct Grid {
   int64_t blocks;
   int threads, cluster, shared_bytes;
@@ -85,11 +90,18 @@ std::optional<Expr> rounded_up(const Expr& e) {
   return ceil_div(x, e.operand(1)) == e ? std::optional(x) : std::nullopt;
 }
 
+// If `e` is inverse_of(x), x.
+std::optional<Expr> inverted(const Expr& e) {
+  if (e->op != Op::kAdd || e.operand(0)->op != Op::kDiv) return std::nullopt;
+  const Expr& x = e.operand(0).operand(1);
+  return inverse_of(x) == e ? std::optional(x) : std::nullopt;
+}
+
 // Every integer on the host is an int64_t, and none that is divided is negative.
 class LauncherWriter {
  public:
   LauncherWriter(CudaSource& source, const Plan& plan) : source_(source), plan_(plan) {
-    for (const char* own : {"ceil_div", "error", "launch", "make_map", "std", "stream"}) names_.fresh(own);
+    for (const char* own : {"ceil_div", "error", "inverse", "launch", "make_map", "std", "stream"}) names_.fresh(own);
     for (const Launch& launch : plan.launches) names_.fresh(launch.name);
     for (const Buffer& buffer : plan.buffers) buffers_[buffer.slot] = {names_.fresh(buffer.name), &buffer};
     for (const Symbol& symbol : plan.symbols) values_[symbol.variable] = names_.fresh(symbol.variable->name);
@@ -217,12 +229,13 @@ class LauncherWriter {
     for (const Expr& operand : e->operands) define(operand, launch);
     for (const auto& [variable, value] : launch.parameters) {
       const Expr* given = std::get_if<Expr>(&value);
-      if (given == nullptr || *given != e) continue;
+      if (given == nullptr || *given != e || inverted(e)) continue;
       const std::string name = names_.fresh(variable->name);
       source_.line(fmt::format("const int64_t {} = {};", name, text(e)));
       require(name, intersect(e->facts, {variable->facts.lo}),
               variable->facts);  // Only their size is in doubt.
       values_.emplace(e, name);
+      return;
     }
   }
 
@@ -254,6 +267,7 @@ class LauncherWriter {
   std::optional<Infix> spell(const Expr& e) const {
     if (const auto named = values_.find(e); named != values_.end()) return Infix{named->second};
     if (const auto x = rounded_up(e)) return to_call("ceil_div", std::array{*x, e.operand(1)}, speller_);
+    if (const auto x = inverted(e)) return to_call("inverse", std::array{*x}, speller_);
     if (e->op == Op::kCast) return to_infix(e.operand(0), speller_);
     if (e->op != Op::kMin && e->op != Op::kMax) return std::nullopt;
     return to_call(e->op == Op::kMin ? "std::min<int64_t>" : "std::max<int64_t>", e->operands, speller_);
@@ -270,8 +284,7 @@ class LauncherWriter {
 }  // namespace
 
 void write_launch_helpers(CudaSource& source, const Plan& plan) {
-  if (!plan.symbols.empty())
-    source.paragraph("int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }\n");
+  if (!plan.symbols.empty()) source.paragraph(kDivisionHelpers);
   if (!plan.launches.empty()) source.paragraph(kLaunchHelper);
   if (uses_tensor_maps(plan)) source.paragraph(kTensorMapHelper);
 }

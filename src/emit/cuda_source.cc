@@ -9,7 +9,7 @@
 namespace tw {
 namespace {
 
-constexpr size_t kColumns = 110;
+constexpr size_t kColumns = 120;
 constexpr size_t kNone = std::string::npos;
 
 // What it costs to break a line at this space, or -1 if it may not be broken there. The looser the operator

@@ -15,7 +15,7 @@ using ir::Type;
 using Strings = std::vector<std::string>;
 
 constexpr int kResult = -1;
-constexpr size_t kLongestPiece = 92;  // Of a line, so that it fits after "  asm volatile(".
+constexpr size_t kLongestPiece = 102;  // Of a line, so that it fits after "  asm volatile(".
 constexpr int kGroup = 8;
 constexpr std::string_view kGroupMacro = R"(#define EIGHT(as, r, i) \
   as(r[i]), as(r[i + 1]), as(r[i + 2]), as(r[i + 3]), as(r[i + 4]), as(r[i + 5]), as(r[i + 6]), as(r[i + 7])

@@ -9,7 +9,7 @@ Expr is_read_once(const Product& product, Axis axis) {
   const Axis across = ir::other(axis);
   if (order.per_matrix && order.splits.value.is(1) && !product.operands[axis][0].batched) return ir::boolean(false);
   const Expr matrices = order.groups && axis == kCol ? order.groups->count : 1;
-  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across] * (getenv("TW_ONCE") ? atoi(getenv("TW_ONCE")) : 1));
+  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across] );
 }
 
 }  // namespace

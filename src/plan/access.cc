@@ -34,6 +34,11 @@ Access access_of(const View& view, Extents extents) {
   return {inner, alignment_of(extents[inner], aligned), tma};
 }
 
+Access access_of_rows(const Problem& problem, const View& view, int64_t cols) {
+  const Access access = access_of(view, {problem.m, cols});
+  return problem.groups > 0 && access.inner == kRow ? Access{kRow} : access;
+}
+
 Access common_access(const Access& a, const Access& b) {
   if (a.inner != b.inner) return {a.inner};
   return {a.inner, std::min(a.vector, b.vector), a.tma && b.tma};

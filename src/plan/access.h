@@ -29,6 +29,9 @@ View normalized(View view, Extents extents, int64_t batch);
 // `view` is normalized.
 Access access_of(const View& view, Extents extents);
 
+// Of a matrix with the problem's m rows. A group may start at any row, so nothing wide runs along them.
+Access access_of_rows(const Problem& problem, const View& view, int64_t cols);
+
 // What serves for both matrices.
 Access common_access(const Access& a, const Access& b);
 

@@ -1,35 +1,96 @@
 #include "plan/choose.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "plan/cost.h"
-#include "plan/presets.h"
 #include "plan/space.h"
-#include "support/error.h"
 
 namespace tw {
 namespace {
 
-std::vector<Candidate> candidates(Problem problem, const Target& target, Breadth breadth) {
-  for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch}) *extent = std::max<int64_t>(*extent, 1);
-  std::vector<Candidate> found;
-  for_each_schedule(problem, target, breadth, [&](const Schedule& schedule, const Tiling& tiling) {
+constexpr size_t kTilesInQuickSearch = 12;
+
+// The values of m that a search is made for. Their kernels, the spare tiles', two repacks' and a reduction's
+// are fewer than 32.
+constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192,  256,  320,
+                                384, 512, 640, 768, 1024, 1280, 1536, 2048, 3072, 4096, 6144, 8192};
+
+Problem never_empty(Problem problem) {
+  for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch})
+    *extent = std::max<int64_t>(*extent, 1);
+  return problem;
+}
+
+// Where m is an inner axis, its value decides how memory is accessed, so no other can stand for it.
+Problem anchored(Problem problem) {
+  const auto runs_along_m = [](const View& view) { return view.row_stride == 1 && view.col_stride > 1; };
+  if (problem.is_static || runs_along_m(problem.a) || runs_along_m(problem.out)) return problem;
+  const int64_t* anchor = std::ranges::lower_bound(kAnchors, problem.m);
+  if (anchor != std::end(kAnchors)) {
+    problem.m = *anchor;
+  } else {
+    problem.m = std::bit_floor(static_cast<uint64_t>(problem.m));
+  }
+  return problem;
+}
+
+Space::Visit collect(const Problem& problem, const Target& target, std::vector<Candidate>& found) {
+  return [&](const Schedule& schedule, const Tiling& tiling) {
     found.push_back({schedule, predict_us(problem, schedule, target, tiling)});
-  });
+  };
+}
+
+// Tries every tile, and then the variants of the best few.
+std::vector<Candidate> search(const Problem& problem, const Target& target, size_t tiles_to_vary) {
+  const Space space(problem, target);
+  std::vector<Candidate> found;
+  const Space::Visit visit = collect(problem, target, found);
+  std::vector<Candidate> tiles;
+  for (const Schedule& tile : space.tiles()) {
+    const auto before = std::ssize(found);
+    space.offer_with_splits(tile, visit);
+    const auto best = std::ranges::min_element(found.begin() + before, found.end(), {}, &Candidate::predicted_us);
+    if (best != found.end()) tiles.push_back({tile, best->predicted_us});
+  }
+  std::ranges::stable_sort(tiles, {}, &Candidate::predicted_us);
+  tiles.resize(std::min(tiles.size(), tiles_to_vary));
+  for (const Candidate& tile : tiles) space.offer_variants(tile.schedule, visit);
   return found;
 }
 
 }  // namespace
 
 std::vector<Candidate> rank_schedules(const Problem& problem, const Target& target) {
-  std::vector<Candidate> ranked = candidates(problem, target, Breadth::kWide);
+  std::vector<Candidate> ranked = search(never_empty(problem), target, SIZE_MAX);
   std::ranges::stable_sort(ranked, {}, &Candidate::predicted_us);
   return ranked;
 }
 
-Schedule choose_schedule(const Problem& problem, const Target& target) {
-  const std::vector<Candidate> found = candidates(problem, target, Breadth::kMenu);
+std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked, int count) {
+  if (count >= std::ssize(ranked)) return ranked;
+  const int best = (count + 1) / 2;
+  const double reach = std::min<double>(std::ssize(ranked), 8.0 * count) - count;
+  std::vector<Candidate> chosen(ranked.begin(), ranked.begin() + best);
+  for (int i = best; i < count; ++i)
+    chosen.push_back(ranked[i + static_cast<int>(reach * std::pow((i + 1.0 - best) / (count - best), 2))]);
+  return chosen;
+}
+
+Schedule choose_schedule(const Problem& given, const Target& target) {
+  const Problem problem = never_empty(given);
+  const Space space(problem, target);
+  std::vector<Candidate> near = search(anchored(problem), target, kTilesInQuickSearch);
+  std::vector<Candidate> found;
+  const Space::Visit visit = collect(problem, target, found);
+  while (found.empty() && !near.empty()) {
+    const auto best = std::ranges::min_element(near, {}, &Candidate::predicted_us);
+    space.offer(best->schedule, visit);
+    near.erase(best);
+  }
   if (found.empty()) return parse_schedule("fma", problem, target);  // Planning it will say what is wrong.
+  for (const Schedule& tile : space.spare_tiles()) space.offer(tile, visit);
   return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
 }
 

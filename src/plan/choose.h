@@ -14,7 +14,10 @@ struct Candidate {
 // Every schedule worth trying, all legal, the fastest by the cost model first.
 std::vector<Candidate> rank_schedules(const Problem& problem, const Target& target);
 
-// The schedule to run when the caller names none.
+// Those worth timing: the first half are the best, and the rest ever further down, in case the model errs.
+std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked, int count);
+
+// The schedule to run when the caller names none. Problems that differ only in m share a few kernels.
 Schedule choose_schedule(const Problem& problem, const Target& target);
 
 }  // namespace tw

@@ -25,6 +25,8 @@ Rates rates_of(const Target& target) {
   return {0.4, 1, target.sm_count / 450.0};
 }
 
+double square(double x) { return x * x; }
+
 int operations_in(const Epilogue& epilogue) {
   int operations = 0;
   for (const Epilogue::Node& node : epilogue.nodes) operations += node.op >= Epilogue::Op::kExp ? 12 : 1;
@@ -75,10 +77,11 @@ class Model {
   }
 
  private:
-  double slowest(std::initializer_list<double> times) const {
+  // A soft maximum: resources that are nearly as slow as each other get in each other's way.
+  static double slowest(std::initializer_list<double> times) {
     double sum = 0;
-    for (const double time : times) sum += std::pow(time, c_.sharpness);
-    return std::pow(sum, 1 / c_.sharpness);
+    for (const double time : times) sum += square(square(square(time)));
+    return std::sqrt(std::sqrt(std::sqrt(sum)));
   }
 
   int terms() const {
@@ -175,7 +178,7 @@ class Model {
     const double band = std::min<double>(s_.band, t_.tiles[kRow]);
     const double across = std::clamp<double>(sms_ * together_ / t_.cluster_blocks / band, 1, t_.tiles[kCol]);
     const auto rereads = [&](double times, double bytes_between) {
-      return 1 + (times - 1) / (1 + std::pow(c_.l2_bytes / bytes_between, 4));
+      return 1 + (times - 1) / (1 + square(square(c_.l2_bytes / bytes_between)));
     };
     const double rows = band * s_.cluster[kRow] * step_bytes_[kRow] * t_.steps;
     const double col = s_.cluster[kCol] * step_bytes_[kCol] * t_.steps;

@@ -13,7 +13,7 @@ struct CostConstants {
   double roomy_slowdown = 0.2;  // but two of its blocks may then share an SM.
   double fill_steps = 1;
   double cycles_per_us = 1850;
-  double sharpness = 6;  // Of the norm by which the slowest resource sets the pace.
+  
 
   double step_cycles = 30;
   double lone_step_cycles = 40;  // More, where no other warpgroup fills the gaps.

@@ -43,9 +43,7 @@ Expr LaunchBuilder::argument(const std::string& name, Type type, Argument argume
 
 Divisor LaunchBuilder::divisor(const std::string& name, const Expr& value) {
   if (value.as_constant()) return {count(name, value)};
-  constexpr int64_t kScale = int64_t{1} << 62;
-  return {count(name, value),
-          integer(name + "_inverse", Type::kI64, {1, kScale}, Expr(kScale - 1) / value + 1)};
+  return {count(name, value), integer(name + "_inverse", Type::kI64, {1, kInverseScale}, inverse_of(value))};
 }
 
 Expr LaunchBuilder::stride(const std::string& name, const Expr& value, DType type) {
@@ -86,8 +84,7 @@ Expr LaunchBuilder::tensor_map(const std::string& name, const Matrix& matrix, co
           .extents = {matrix.extents[shared.inner], matrix.extents[outer], matrix.batch},
           .strides = {pitch, matrix.batch_stride.is(0) ? pitch : matrix.batch_stride * shared.element_bytes},
           .box = {shared.line_elements(), lines, 1},
-          .swizzle_bytes = shared.swizzle_bytes(),
-          .l2_promotion_bytes = getenv("TW_PROMO") ? atoi(getenv("TW_PROMO")) : 128});
+          .swizzle_bytes = shared.swizzle_bytes()});
 }
 
 Output LaunchBuilder::epilogue(const Matrices& matrices, bool swap) {

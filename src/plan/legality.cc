@@ -89,6 +89,7 @@ std::string refusal_of_parts(const Problem& p, const Schedule& s, const Target& 
       {s.split > 1 && !in_cluster && p.b.size() > 1, "two products cannot be split through workspace; use reduce=cluster or split=1"},
       {s.split > 1 && p.batch_invariant, "a split changes the order of the sums, which batch_invariant forbids; use split=1"},
       {p.groups > 0 && (s.split > 1 || s.swap || !s.persistent), "a grouped product needs split=1, swap=0 and persistent=1"},
+      {p.groups > 0 && tma && s.transpose, "a grouped product behind TMA needs transpose=0"},
   });
   // clang-format on
   if (!refusal.empty()) return refusal;

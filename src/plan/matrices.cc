@@ -47,8 +47,8 @@ std::vector<Declared> tensors_of(const Problem& p) {
     View view = normalized(given, {sizes[rows], sizes[cols]}, batch);
     if (slot >= kFirstInput && given.row_stride == 0) view.row_stride = 0;  // It broadcasts at any size.
     if (slot >= kFirstInput && given.col_stride == 0) view.col_stride = 0;
-    tensors.push_back(
-        {std::move(name), slot, view, {rows, cols}, access_of(view, {sizes[rows], sizes[cols]})});
+    const Access access = rows == kM ? access_of_rows(p, view, sizes[cols]) : access_of(view, {p.k, p.n});
+    tensors.push_back({std::move(name), slot, view, {rows, cols}, access});
   };
   add("a", kSlotA, p.a, kM, kK, p.batch);
   for (int i = 0; i < std::ssize(p.b); ++i)

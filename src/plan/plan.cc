@@ -194,7 +194,7 @@ void plan_product(Plan& plan, const Matrices& matrices) {
   const ir::Coord extents = {sources[kRow][0].extents[kRow], sources[kCol][0].extents[kRow]};
   const int resident = resident_blocks(plan.target, s.blocks, t.cluster_blocks);
   if (s.loader == LoaderKind::kTma && plan.problem.groups == 0)
-    product.lookahead = plan_lookahead(launch, s, extents, steps, resident / t.cluster_blocks);
+    product.lookahead = plan_lookahead(launch, s, extents, steps, std::max(resident / t.cluster_blocks, 1));
   product.order = launch.tile_order(
       {.tile = {s.tile[kRow], s.tile[kCol]},
        .extents = extents,

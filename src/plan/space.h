@@ -1,18 +1,40 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "plan/tiling.h"
 
 namespace tw {
 
-enum class Breadth {
-  kMenu,  // A fixed few kernels, which every m can share.
-  kWide,
-};
+// The schedules that might be the fastest for a problem: a few hundred tiles, and variants of each.
+class Space {
+ public:
+  using Visit = std::function<void(const Schedule&, const Tiling&)>;  // Sees only legal schedules.
 
-// Calls `visit` with each legal schedule that might be the fastest.
-void for_each_schedule(const Problem& problem, const Target& target, Breadth breadth,
-                       const std::function<void(const Schedule&, const Tiling&)>& visit);
+  Space(const Problem& problem, const Target& target) : problem_(problem), target_(target) {}
+
+  std::vector<Schedule> tiles() const;  // In their plainest form. Some are not legal.
+
+  // Large tiles whose kernels any m may use, to even out its last wave.
+  std::vector<Schedule> spare_tiles() const;
+
+  // Completes a schedule and visits it. Returns its tiling if it is legal.
+  std::optional<Tiling> offer(Schedule schedule, const Visit& visit) const;
+  void offer_with_splits(Schedule schedule, const Visit& visit) const;
+  void offer_variants(const Schedule& tile, const Visit& visit) const;
+
+ private:
+  Schedule start(std::string_view name) const;
+  Extents extents(const Schedule& schedule) const;
+  bool has_many_waves(const Schedule& schedule) const;
+  void add_wgmma_tiles(std::vector<Schedule>& tiles) const;
+  void add_fma_tiles_behind_tma(std::vector<Schedule>& tiles) const;
+  void add_block_tiles(std::vector<Schedule>& tiles, MultiplyKind multiply) const;
+  void offer_rings(Schedule schedule, const Visit& visit) const;
+
+  const Problem& problem_;
+  const Target& target_;
+};
 
 }  // namespace tw

@@ -6,6 +6,7 @@
 #include <bit>
 #include <numeric>
 
+#include "plan/fragments.h"
 #include "plan/legality.h"
 #include "support/math.h"
 
@@ -19,7 +20,7 @@ constexpr int kReservedSharedBytes = 1024;  // What the driver keeps of an SM's 
 constexpr int kAddressRegisters = 24;       // Indices, addresses and loop counters.
 
 Side side_of_a(const Problem& p) {
-  return {.type = p.a.type, .source = access_of(normalized(p.a, {p.m, p.k}, p.batch), {p.m, p.k})};
+  return {.type = p.a.type, .source = access_of_rows(p, normalized(p.a, {p.m, p.k}, p.batch), p.k)};
 }
 
 Side side_of_b(const Problem& p) {
@@ -50,6 +51,7 @@ void route(Side& side, Axis axis, const Problem& p, const Schedule& s) {
   const bool usable =
       s.loader == LoaderKind::kTma ? side.source.tma : !s.repack || side.source.vector * size == 16;
   const bool tma_must_transpose = s.loader == LoaderKind::kTma && s.transpose && side.source.inner == kCol;
+  needs_k_inner |= !usable && axis == kRow && p.groups > 0;
   const Axis inner = needs_k_inner ? kCol : tma_must_transpose ? kRow : side.source.inner;
   side.repacked = !usable || side.presplit || inner != side.source.inner;
   side.access = side.repacked ? padded_access(side.type, inner) : side.source;
@@ -90,6 +92,10 @@ void lay_out_stage(Tiling& t, const Schedule& s) {
     side.shared = shared_layout(side, axis, s);
     const int copied = side.shared.inner == side.access.inner ? side.access.vector : 1;
     side.async = s.loader == LoaderKind::kAsync && copied * size_of(side.type) >= 4;
+    if (side.async && size_of(side.type) < 4) {  // Many threads on a small tile narrow the copies.
+      const std::optional<ir::Layout> copy = copy_layout(side, 32 * t.consumer_warps);
+      side.async = copy && copy->run(side.access.inner) * size_of(side.type) % 4 == 0;
+    }
     side.offset = t.stage_bytes;
     side.tile_bytes = round_up(side.shared.bytes(), s.loader == LoaderKind::kTma ? 1024 : 128);
     t.stage_bytes += side.tiles() * side.tile_bytes;
@@ -149,7 +155,7 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
 }
 
 void choose_store(Tiling& t, const Problem& p, const Schedule& s) {
-  t.out = access_of(normalized(p.out, {p.m, p.n}, p.batch), {p.m, p.n});
+  t.out = access_of_rows(p, normalized(p.out, {p.m, p.n}, p.batch), p.n);
   if (s.swap) t.out = t.out.transposed();
   t.out_type = p.out.type;
   if (t.sums_in_workspace) {

@@ -29,6 +29,9 @@ struct Divisor {
   ir::Expr multiplier;
 };
 
+inline constexpr int64_t kInverseScale = int64_t{1} << 62;
+inline ir::Expr inverse_of(const ir::Expr& value) { return ir::Expr(kInverseScale - 1) / value + 1; }
+
 // How blocks share out the tiles. The tiles of a cluster's blocks count as one.
 struct TileOrder {
   ir::Shape tile = {0, 0};

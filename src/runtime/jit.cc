@@ -1,7 +1,6 @@
 #include "runtime/jit.h"
 
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 
 #include "runtime/disk_cache.h"
@@ -85,10 +84,10 @@ Function load_directly(const std::string& ptx, const std::string& kernel) {
 
 Function jit_compile(const std::string& ptx, const std::string& kernel, const Target& target) {
   require_new_enough_driver(ptx);
-  const char* route = std::getenv("TW_JIT");
+  
   // Only the linker hands back a cubin for us to keep, but it compiles relocatable code, in which setmaxnreg
   // is ignored. A kernel that relies on it would spill.
-  const bool link = route ? std::string_view(route) == "link" : ptx.find("setmaxnreg") == std::string::npos;
+  const bool link =  ptx.find("setmaxnreg") == std::string::npos;
   const Function function = link ? load_through_cache(ptx, kernel, target) : load_directly(ptx, kernel);
   int static_bytes = 0;
   TW_CU(cuFuncGetAttribute, &static_bytes, cu::kStaticSharedBytes, function);

@@ -20,7 +20,7 @@ constexpr double kNoise = 0.005;  // A smaller gain is no reason to leave the co
 std::vector<Plan> candidate_plans(const Device& gpu, const Problem& problem, const TuneOptions& options) {
   std::vector<Plan> plans = {plan_for(gpu.target(), problem, {.sm_limit = options.sm_limit})};
   const Target target = plans[0].target;
-  for (const Candidate& candidate : rank_schedules(problem, target)) {
+  for (const Candidate& candidate : shortlist(rank_schedules(problem, target), options.candidates)) {
     if (std::ssize(plans) >= options.candidates) break;
     if (candidate.schedule != plans[0].schedule)
       plans.push_back(make_plan(problem, candidate.schedule, target));

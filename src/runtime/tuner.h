@@ -26,7 +26,7 @@ std::vector<Trial> run_trials(Device& gpu, Scratch& scratch, std::span<const Pla
 
 struct TuneOptions {
   int sm_limit = 0;
-  int candidates = 48;  // The cost model's best.
+  int candidates = 48;  // From the cost model's ranking.
   std::string file;     // If not empty, the winner is merged into this tuning file.
   TuneProgress progress;
 };

@@ -122,10 +122,18 @@ Action convert(Decoder& d) {
   return compute(d, [c](U high, U low) { return c(high) << c.to.bits | c(low); }, c.from, c.from);
 }
 
+// A cache policy is opaque, and changes no result.
+Action create_policy(Decoder& d) {
+  d.choose({"L2::evict_first", "L2::evict_normal", "L2::evict_last", "L2::evict_unchanged"});
+  d.take_one_of({"L2::evict_first", "L2::evict_unchanged"});
+  d.choose({"b64"});
+  return compute(d, [](U fraction) { return fraction; }, kF32);
+}
+
 }  // namespace
 
 Forms move_forms() {
-  static constexpr Form kForms[] = {{"mov", move}, {"selp", select}, {"cvt", convert}};
+  static constexpr Form kForms[] = {{"mov", move}, {"selp", select}, {"cvt", convert}, {"createpolicy.fractional", create_policy}};
   return kForms;
 }
 

@@ -173,6 +173,7 @@ TEST_F(Progress, RunsOnlyTheFirstClustersAndReportsEach) {
 TEST_F(Progress, RefusesWhatADriverWould) {
   launch.cluster = 2;
   EXPECT_REFUSED(run(""), "dividing the grid's x of 1");
+  launch.cluster = 1;
   launch.dynamic_shared_bytes = 1 << 20;
   EXPECT_REFUSED(run(""), "1048576 B of shared memory");
   launch.block = {64, 32, 1};

@@ -1,0 +1,70 @@
+#include "plan/choose.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "plan/plan.h"
+
+namespace tw {
+namespace {
+
+using enum DType;
+
+Problem linear(int64_t m, int64_t n, int64_t k, DType type = kBF16) {
+  return compact_problem(m, n, k, type, default_out_type(type), "nt");
+}
+
+Plan chosen_plan(const Problem& problem, const Target& target = {}) {
+  return make_plan(problem, choose_schedule(problem, target), target);
+}
+
+TEST(Choose, SweepingMOnOneWeightNeedsAtMost32Kernels) {
+  const std::tuple<int, int, DType> weights[] = {
+      {6144, 4096, kBF16}, {768, 3072, kF16}, {1001, 5003, kBF16}, {4096, 14336, kE4M3}, {1024, 1024, kF32}};
+  for (const auto& [n, k, type] : weights) {
+    std::set<std::string> kernels;
+    for (int m = 1; m <= 8192; m += 1 + m / 64) {
+      for (const Launch& launch : chosen_plan(linear(m, n, k, type)).launches) kernels.insert(launch.key);
+    }
+    EXPECT_LE(kernels.size(), 32) << n << "x" << k;
+    EXPECT_GE(kernels.size(), 4) << n << "x" << k;
+  }
+}
+
+TEST(Choose, PutsFewRowsOnTheNarrowSideOfWgmma) {
+  const Schedule schedule = choose_schedule(linear(8, 14336, 4096), {});
+  EXPECT_EQ(schedule.multiply, MultiplyKind::kWgmma);
+  EXPECT_TRUE(schedule.swap);
+}
+
+TEST(Choose, SplitsADeepProductUnlessRowsMustNotDependOnM) {
+  Problem problem = linear(128, 128, 1 << 17);
+  EXPECT_GT(choose_schedule(problem, {}).split, 1);
+  problem.batch_invariant = true;
+  EXPECT_EQ(choose_schedule(problem, {}).split, 1);
+}
+
+TEST(Choose, KeepsEveryLaunchWithinTheLimitOnSms) {
+  for (const int limit : {1, 7, 100}) {
+    for (const Problem& problem : {linear(4096, 4096, 4096), linear(5, 1001, 30001), linear(999, 999, 999, kF32)}) {
+      const Plan plan = chosen_plan(problem, {.sm_limit = limit});
+      for (const Launch& launch : plan.launches)
+        EXPECT_LE(evaluate(launch.blocks, plan.bindings()), limit) << to_string(problem) << " " << launch.name;
+    }
+  }
+}
+
+TEST(Shortlist, StartsWithTheBestAndReachesFurtherDown) {
+  std::vector<Candidate> ranked(100);
+  for (int i = 0; i < 100; ++i) ranked[i].predicted_us = i;
+  std::vector<double> places;
+  for (const Candidate& candidate : shortlist(ranked, 6)) places.push_back(candidate.predicted_us);
+  EXPECT_EQ(places, (std::vector<double>{0, 1, 2, 7, 22, 47}));
+  EXPECT_EQ(shortlist(ranked, 99).back().predicted_us, 99);
+  EXPECT_EQ(shortlist(ranked, 200).size(), 100);
+  EXPECT_TRUE(shortlist(ranked, 0).empty());
+}
+
+}  // namespace
+}  // namespace tw
