@@ -4,5 +4,5 @@ target_link_libraries(latency PRIVATE tw_runtime)
 
 set(cli ${PROJECT_SOURCE_DIR}/src/cli)
 add_executable(fit_cost_model EXCLUDE_FROM_ALL fit_cost_model.cc ${cli}/cases.cc ${cli}/csv.cc ${cli}/problems.cc
-                                               ${cli}/text.cc)
+                                               ${cli}/output.cc ${cli}/text.cc)
 target_link_libraries(fit_cost_model PRIVATE tw_runtime)

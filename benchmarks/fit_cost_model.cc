@@ -2,7 +2,8 @@
 //
 //   fit_cost_model FILE.csv
 //
-// It prints the constants in their order there. Every sixth problem is held apart, to judge the model's picks.
+// It prints the constants in their order there. Every sixth problem is held apart, to judge the model's
+// picks.
 
 #include <fmt/core.h>
 
@@ -47,7 +48,9 @@ std::vector<Sample> read_samples(const std::string& path) {
   options.timing.cases = path;
   const std::vector<cli::Case> cases = cli::read_cases(options);
   const std::vector<cli::CsvRow> rows = cli::read_csv(FileBytes(path).view(), path);
-  const auto column = [&](const char* name) { return std::ranges::find(rows[0].fields, name) - rows[0].fields.begin(); };
+  const auto column = [&](const char* name) {
+    return std::ranges::find(rows[0].fields, name) - rows[0].fields.begin();
+  };
   std::map<std::string, Sample> by_name;
   for (size_t i = 0; i < cases.size(); ++i) {
     const Problem& problem = cases[i].problem;
@@ -56,7 +59,8 @@ std::vector<Sample> read_samples(const std::string& path) {
     const Schedule schedule = parse_schedule(rows[i + 1].fields.at(column("schedule")), problem, {});
     const Tiling tiling = make_tiling(problem, schedule, {});
     if (tiling.refusal.empty())
-      by_name.try_emplace(to_string(problem), problem).first->second.timings.push_back({schedule, tiling, std::stod(us)});
+      by_name.try_emplace(to_string(problem), problem)
+          .first->second.timings.push_back({schedule, tiling, std::stod(us)});
   }
   std::vector<Sample> samples;
   samples.reserve(by_name.size());
@@ -88,7 +92,9 @@ Vector residuals(const std::vector<Sample>& samples, const Point& point, const P
   return all;
 }
 
-double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
+double dot(const Vector& a, const Vector& b) {
+  return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+}
 
 // Gauss-Jordan elimination of a positive definite system, whose last column is the right-hand side.
 Point solve(std::vector<Vector> rows) {
@@ -140,13 +146,16 @@ Point fit_constants(const std::vector<Sample>& samples) {
 void judge(const char* name, const std::vector<Sample>& samples, const CostConstants& constants) {
   double loss = 0, worst = 1;
   for (const Sample& sample : samples) {
-    const auto predicted = [&](const Timed& t) { return predict_us(sample.problem, t.schedule, {}, t.tiling, constants); };
+    const auto predicted = [&](const Timed& t) {
+      return predict_us(sample.problem, t.schedule, {}, t.tiling, constants);
+    };
     const double ratio = std::ranges::min(sample.timings, {}, predicted).us / sample.best_us();
     loss += std::log(ratio);
     worst = std::max(worst, ratio);
   }
-  fmt::print(stderr, "{} ({} problems): the pick takes {:.3f} of the best time in geometric mean, {:.2f} at worst\n", name,
-             samples.size(), std::exp(loss / static_cast<double>(samples.size())), worst);
+  fmt::print(stderr,
+             "{} ({} problems): the pick takes {:.3f} of the best time in geometric mean, {:.2f} at worst\n",
+             name, samples.size(), std::exp(loss / static_cast<double>(samples.size())), worst);
 }
 
 }  // namespace

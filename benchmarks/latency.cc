@@ -1,5 +1,5 @@
-// How long a new problem waits: for its schedule, for its PTX and, where there is a GPU, for its first result.
-// For a cold result, set CUDA_CACHE_DISABLE=1 and point TILEWRIGHT_CACHE_DIR at an empty folder.
+// How long a new problem waits: for its schedule, for its PTX and, where there is a GPU, for its first
+// result. For a cold result, set CUDA_CACHE_DISABLE=1 and point TILEWRIGHT_CACHE_DIR at an empty folder.
 
 #include <fmt/core.h>
 

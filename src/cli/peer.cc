@@ -10,6 +10,14 @@
 #include "runtime/gpu.h"
 
 namespace tw::cli {
+
+// A matrix as cuBLASLt sees it.
+struct PeerLayout {
+  std::shared_ptr<void> handle;
+  int32_t transpose =
+      0;  // 0 for a row-major view: read by columns, it is already the transpose that we want.
+};
+
 namespace {
 
 constexpr uint64_t kWorkspaceBytes = uint64_t{64} << 20;
@@ -39,13 +47,7 @@ lt::DataType data_type(DType type) {
   return kInOurOrder[static_cast<int>(type)];
 }
 
-struct Layout {
-  Owned handle;
-  int32_t transpose =
-      0;  // 0 for a row-major view, which read by columns is already the transpose that we want.
-};
-
-Layout make_layout(View view, int64_t rows, int64_t cols, int64_t batch) {
+PeerLayout make_layout(View view, int64_t rows, int64_t cols, int64_t batch) {
   const auto is_row_major = [&] { return view.col_stride == 1 && view.row_stride >= cols; };
   const bool transpose = !is_row_major();
   if (transpose) {
@@ -182,9 +184,9 @@ class Peer::Product {
 
   const lt::Api& api_ = lt::api();
   const Peer& peer_;
-  Layout left_;
-  Layout right_;
-  Layout out_;
+  PeerLayout left_;
+  PeerLayout right_;
+  PeerLayout out_;
   uint32_t one_;  // The bits of 1 in the type of alpha and beta.
   std::vector<Call> calls_;
 };

@@ -20,7 +20,8 @@ using ir::Infix;
 using ir::Op;
 using Strings = std::vector<std::string>;
 
-constexpr std::string_view kDivisionHelpers = R"(int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }
+constexpr std::string_view kDivisionHelpers =
+    R"(int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }
 // Kernels divide by multiplying: x / y is the high half of 4 x inverse(y).
 [[maybe_unused]] int64_t inverse(int64_t y) { return ceil_div(int64_t(1) << 62, y); }
 )";
@@ -101,7 +102,8 @@ std::optional<Expr> inverted(const Expr& e) {
 class LauncherWriter {
  public:
   LauncherWriter(CudaSource& source, const Plan& plan) : source_(source), plan_(plan) {
-    for (const char* own : {"ceil_div", "error", "inverse", "launch", "make_map", "std", "stream"}) names_.fresh(own);
+    for (const char* own : {"ceil_div", "error", "inverse", "launch", "make_map", "std", "stream"})
+      names_.fresh(own);
     for (const Launch& launch : plan.launches) names_.fresh(launch.name);
     for (const Buffer& buffer : plan.buffers) buffers_[buffer.slot] = {names_.fresh(buffer.name), &buffer};
     for (const Symbol& symbol : plan.symbols) values_[symbol.variable] = names_.fresh(symbol.variable->name);

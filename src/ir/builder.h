@@ -34,7 +34,8 @@ class Builder {
 
   // A count of 1 makes no loop, and a count of 0 nothing.
   void unrolled(const std::string& name, int count, const LoopBody& body);
-  void loop(const std::string& name, const Expr& begin, const Expr& end, const Expr& step, const LoopBody& body);
+  void loop(const std::string& name, const Expr& begin, const Expr& end, const Expr& step,
+            const LoopBody& body);
   void repeat_while(const Expr& condition, const Body& body);
   // A constant condition makes no branch.
   void when(const Expr& condition, const Body& then_body, const Body& else_body = nullptr);

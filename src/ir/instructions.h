@@ -39,7 +39,7 @@ extern Row kBarrierInit, kBarrierInitFence, kBarrierExpect, kBarrierArrive, kBar
 Row set_max_registers(int count, bool increase);
 
 // The tensor memory accelerator.
-extern Row kTmaLoad,  kTmaMulticast, kTmaPrefetch, kTmaPrefetchMap, kTmaStore, kTmaCommit, kAsyncProxyFence;
+extern Row kTmaLoad, kTmaMulticast, kTmaPrefetch, kTmaPrefetchMap, kTmaStore, kTmaCommit, kAsyncProxyFence;
 extern Row kEvictFirst, kEvictNormally;  // Policies for L2.
 Row tma_wait_read(int pending);
 

@@ -72,7 +72,8 @@ void TileEpilogue::apply(const std::vector<Fragment>& sums, const Fragment& resu
     for (const size_t i : streamed) load(b_, inputs_[i]->fragment, inputs_[i]->tile, {first, batch});
   };
   b_.unrolled("piece", size / piece, [&](const Expr& p) {
-    if (!streamed.empty()) b_.when(equal(p * piece % batch, 0), [&] { load_batch(p * piece / batch * batch); });
+    if (!streamed.empty())
+      b_.when(equal(p * piece % batch, 0), [&] { load_batch(p * piece / batch * batch); });
     const ir::Registers values = b_.registers("values", Type::kF32, piece);
     b_.unrolled("i", piece, [&](const Expr& i) {
       const Expr element = p * piece + i;

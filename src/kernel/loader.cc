@@ -7,9 +7,10 @@ namespace {
 Expr is_read_once(const Product& product, Axis axis) {
   const TileOrder& order = product.order;
   const Axis across = ir::other(axis);
-  if (order.per_matrix && order.splits.value.is(1) && !product.operands[axis][0].batched) return ir::boolean(false);
+  if (order.per_matrix && order.splits.value.is(1) && !product.operands[axis][0].batched)
+    return ir::boolean(false);
   const Expr matrices = order.groups && axis == kCol ? order.groups->count : 1;
-  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across] );
+  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across]);
 }
 
 }  // namespace
@@ -86,8 +87,9 @@ TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& 
     : b_(b), schedule_(schedule), product_(product) {
   for (const Axis axis : {kRow, kCol}) {
     share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
-    policy_[axis] = b.let(product.operands[axis][0].name + "_policy",
-                          select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictNormally, {})));
+    policy_[axis] =
+        b.let(product.operands[axis][0].name + "_policy",
+              select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictNormally, {})));
     for (const Tensor& tensor : product.operands[axis]) b.emit(isa::kTmaPrefetchMap, {tensor.map});
   }
 }
@@ -138,11 +140,11 @@ void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_addre
   const Expr k = depth_of(tile, step);
   for (const Axis axis : {kRow, kCol}) {
     const int blocks = product_.tiling.sides[axis].multicast;
-    
+
     for_each_box(axis, tile, k, [&](std::vector<Expr> operands, const Expr& offset) {
       operands.insert(operands.end(), {stage_address + offset, barrier, policy_[axis]});
       if (blocks > 1) operands.emplace_back((1 << blocks) - 1);
-      b_.emit(blocks > 1 ? isa::kTmaMulticast :  isa::kTmaLoad, std::move(operands));
+      b_.emit(blocks > 1 ? isa::kTmaMulticast : isa::kTmaLoad, std::move(operands));
     });
   }
 }

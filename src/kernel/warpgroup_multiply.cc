@@ -24,8 +24,10 @@ bool WarpgroupMultiply::leaves_step_in_flight() const {
 bool WarpgroupMultiply::joins_products() const {
   const Side& side = tiling_.sides[kCol];
   const int cols = schedule_.tile[kCol];
-  const bool gapless = side.shared.inner == kCol ? side.shared.panels() == 1 : cols % side.shared.line_elements() == 0;
-  return side.matrices == 2 && gapless && cols <= 128 && atoms_ == 1 && schedule_.warps[kCol] == 1 && !tiling_.promotes;
+  const bool gapless =
+      side.shared.inner == kCol ? side.shared.panels() == 1 : cols % side.shared.line_elements() == 0;
+  return side.matrices == 2 && gapless && cols <= 128 && atoms_ == 1 && schedule_.warps[kCol] == 1 &&
+         !tiling_.promotes;
 }
 
 // Low word: the address and the distance between panels, in 16s. High word: 1024 bytes between groups of

@@ -51,7 +51,8 @@ std::vector<Candidate> search(const Problem& problem, const Target& target, size
   for (const Schedule& tile : space.tiles()) {
     const auto before = std::ssize(found);
     space.offer_with_splits(tile, visit);
-    const auto best = std::ranges::min_element(found.begin() + before, found.end(), {}, &Candidate::predicted_us);
+    const auto best =
+        std::ranges::min_element(found.begin() + before, found.end(), {}, &Candidate::predicted_us);
     if (best != found.end()) tiles.push_back({tile, best->predicted_us});
   }
   std::ranges::stable_sort(tiles, {}, &Candidate::predicted_us);

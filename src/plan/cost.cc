@@ -52,7 +52,8 @@ class Model {
       rows_[axis] = t_.extents[axis] / tiles;
       const double line_bytes = 1.0 * side.tiles() * s_.tile[2] * size_of(side.type);
       step_bytes_[axis] = rows_[axis] * line_bytes;
-      loaded_bytes_ += s_.loader == LoaderKind::kTma ? side.tiles() * side.shared.bytes() : s_.tile[axis] * line_bytes;
+      loaded_bytes_ +=
+          s_.loader == LoaderKind::kTma ? side.tiles() * side.shared.bytes() : s_.tile[axis] * line_bytes;
     }
   }
 
@@ -66,14 +67,18 @@ class Model {
     const double l2 = t_.steps * l2_step_bytes() + result_bytes() * t_.splits / blocks_;
     const double dram = dram_bytes() / blocks_;
     const double energy = t_.steps * (peak_cycles() * card_share_ / c_.cycles_per_us * c_.multiply_energy +
-                                      shared_bytes() * c_.shared_energy) + l2 * c_.l2_energy + dram * c_.dram_energy;
-    const double shared = slowest({l2 / c_.l2_bytes_per_us / rates_.memory, dram / c_.dram_bytes_per_us / rates_.memory,
-                                   s_.multiply == kWgmma ? energy : 0});
-    const auto wave = [&](double cycles, double blocks) { return slowest({cycles / c_.cycles_per_us, blocks * shared}); };
+                                      shared_bytes() * c_.shared_energy) +
+                          l2 * c_.l2_energy + dram * c_.dram_energy;
+    const double shared =
+        slowest({l2 / c_.l2_bytes_per_us / rates_.memory, dram / c_.dram_bytes_per_us / rates_.memory,
+                 s_.multiply == kWgmma ? energy : 0});
+    const auto wave = [&](double cycles, double blocks) {
+      return slowest({cycles / c_.cycles_per_us, blocks * shared});
+    };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
     const double ends = store + c_.fill_steps * loaded_bytes_ / c_.sm_bytes_per_cycle;
-    return c_.launch + (t_.cluster_blocks > 1 ? c_.cluster_launch : 0) - (roomy_ ? c_.roomy_saving : 0) + flow +
-           ends / c_.cycles_per_us + reduction() + repacks();
+    return c_.launch + (t_.cluster_blocks > 1 ? c_.cluster_launch : 0) - (roomy_ ? c_.roomy_saving : 0) +
+           flow + ends / c_.cycles_per_us + reduction() + repacks();
   }
 
  private:
@@ -91,16 +96,19 @@ class Model {
   // Of a step, at the units' peak rate.
   double peak_cycles() const {
     const double multiplies = 1.0 * s_.tile[0] * s_.tile[1] * s_.tile[2] * terms();
-    return s_.multiply == kFma ? multiplies / 128 / rates_.fma : multiplies * size_of(p_.a.type) / 4096 / rates_.mma;
+    return s_.multiply == kFma ? multiplies / 128 / rates_.fma
+                               : multiplies * size_of(p_.a.type) / 4096 / rates_.mma;
   }
 
   // That a step writes to shared memory and reads from it.
   double shared_bytes() const {
     const double line_bytes = s_.tile[2] * size_of(p_.a.type);
     if (s_.multiply != kWgmma)
-      return loaded_bytes_ + t_.tile_warps * (t_.warp_tile[kRow] + t_.warp_tile[kCol]) * line_bytes * p_.b.size();
+      return loaded_bytes_ +
+             t_.tile_warps * (t_.warp_tile[kRow] + t_.warp_tile[kCol]) * line_bytes * p_.b.size();
     const int row_reads = t_.sides[kRow].in_registers ? t_.sides[kRow].matrices : terms();
-    return loaded_bytes_ + s_.tile[kRow] / 64.0 * line_bytes * (64 * row_reads * s_.warps[kCol] + s_.tile[kCol] * terms());
+    return loaded_bytes_ +
+           s_.tile[kRow] / 64.0 * line_bytes * (64 * row_reads * s_.warps[kCol] + s_.tile[kCol] * terms());
   }
 
   // A warpgroup that waits for each wgmma leaves the tensor cores to the others while it does its own work.
@@ -119,31 +127,38 @@ class Model {
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const int vector = side.async && side.shared.inner != side.access.inner ? 1 : side.access.vector;
-      if (s_.loader != LoaderKind::kTma) loads += side.tiles() * s_.tile[axis] * s_.tile[2] / 32.0 / vector * (side.async ? 1 : c_.narrow_copy_cycles);
+      if (s_.loader != LoaderKind::kTma)
+        loads += side.tiles() * s_.tile[axis] * s_.tile[2] / 32.0 / vector *
+                 (side.async ? 1 : c_.narrow_copy_cycles);
       const int lanes = axis == kCol ? s_.lanes : 32 / s_.lanes;
       loads += t_.tile_warps * t_.warp_tile[axis] * s_.tile[2] / (s_.multiply == kFma ? 4.0 * lanes : 256.0);
     }
-    const double issued = peak_cycles() * (s_.multiply == kFma ? c_.fma_slowdown : c_.mma_slowdown) + loads / 4 * c_.load_cycles;
+    const double issued = peak_cycles() * (s_.multiply == kFma ? c_.fma_slowdown : c_.mma_slowdown) +
+                          loads / 4 * c_.load_cycles;
     const double warps = together_ * t_.tile_warps / 4;
-    return slowest({issued, shared_bytes() / c_.shared_bytes_per_cycle}) * (1 + c_.warp_latency / (warps * warps)) +
+    return slowest({issued, shared_bytes() / c_.shared_bytes_per_cycle}) *
+               (1 + c_.warp_latency / (warps * warps)) +
            c_.barrier_cycles / together_;
   }
 
   double step_cycles() const {
     int boxes = 0;
-    for (const Side& side : t_.sides) boxes += s_.loader == LoaderKind::kTma ? side.tiles() * side.shared.panels() : 0;
-    return slowest({(s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles()) *
-                        (1 + (roomy_ ? c_.roomy_slowdown * std::min(blocks_ / sms_, 1.0) : 0)),
-                    loaded_bytes_ / c_.sm_bytes_per_cycle, boxes * c_.box_cycles,
-                    c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_});
+    for (const Side& side : t_.sides)
+      boxes += s_.loader == LoaderKind::kTma ? side.tiles() * side.shared.panels() : 0;
+    return slowest(
+        {(s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles()) *
+             (1 + (roomy_ ? c_.roomy_slowdown * std::min(blocks_ / sms_, 1.0) : 0)),
+         loaded_bytes_ / c_.sm_bytes_per_cycle, boxes * c_.box_cycles,
+         c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_});
   }
 
   double l2_step_bytes() const {
     double bytes = 0;
     for (const Axis axis : {kRow, kCol}) {
       const bool neighbours = axis == kCol && t_.tiles[kRow] > 1;
-      const double share = t_.sides[axis].multicast > 1 ? (neighbours ? c_.neighbour_multicast_share : c_.multicast_share)
-                                                        : (neighbours ? c_.neighbour_share : 1);
+      const double share = t_.sides[axis].multicast > 1
+                               ? (neighbours ? c_.neighbour_multicast_share : c_.multicast_share)
+                               : (neighbours ? c_.neighbour_share : 1);
       const double zeros = s_.loader == LoaderKind::kTma ? s_.tile[axis] / rows_[axis] - 1 : 0;
       bytes += step_bytes_[axis] * (share + zeros * c_.zero_fill_share);
     }
@@ -153,16 +168,19 @@ class Model {
   // Of one tile's epilogue and store.
   double store_cycles() const {
     const double results = 1.0 * s_.tile[kRow] * s_.tile[kCol];
-    double cycles = c_.store_cycles + rows_[kRow] * rows_[kCol] * size_of(t_.out_type) / c_.store_bytes_per_cycle;
+    double cycles =
+        c_.store_cycles + rows_[kRow] * rows_[kCol] * size_of(t_.out_type) / c_.store_bytes_per_cycle;
     if (t_.store != StoreKind::kTma) cycles += results / 32 / t_.out.vector * c_.staged_access_cycles;
     if (t_.sums_in_workspace) return cycles;
     double input_registers = 0;
     for (const Input& input : p_.inputs) {
       const bool full = !input.is_scalar && input.view.row_stride != 0 && input.view.col_stride != 0;
-      input_registers += input.is_scalar ? 0 : (full ? t_.sums : t_.warp_tile[kCol] / 4) * size_of(input.view.type) / 4.0;
+      input_registers +=
+          input.is_scalar ? 0 : (full ? t_.sums : t_.warp_tile[kCol] / 4) * size_of(input.view.type) / 4.0;
     }
     return cycles + results / 128 * operations_in(p_.epilogue) * c_.epilogue_cycles +
-           input_registers * (input_registers > t_.spare_registers ? c_.streamed_input_cycles : c_.early_input_cycles);
+           input_registers *
+               (input_registers > t_.spare_registers ? c_.streamed_input_cycles : c_.early_input_cycles);
   }
 
   double result_bytes() const { return 1.0 * p_.m * p_.n * p_.batch * size_of(t_.out_type); }
@@ -194,11 +212,13 @@ class Model {
 
   double reduction() const {
     if (t_.sums_in_cluster) {
-      const double sent = 128.0 * t_.tile_warps * t_.sums * (t_.splits - 1) / std::min(t_.splits, t_.tile_warps);
+      const double sent =
+          128.0 * t_.tile_warps * t_.sums * (t_.splits - 1) / std::min(t_.splits, t_.tile_warps);
       return waves_ * (c_.cluster_sum + sent / c_.cluster_bytes_per_cycle / c_.cycles_per_us);
     }
     if (!t_.sums_in_workspace) return 0;
-    return c_.side_launch + t_.splits * (c_.reduce_latency + result_bytes() / c_.side_bytes_per_us / rates_.memory);
+    return c_.side_launch +
+           t_.splits * (c_.reduce_latency + result_bytes() / c_.side_bytes_per_us / rates_.memory);
   }
 
   double repacks() const {
@@ -221,7 +241,7 @@ class Model {
   double card_share_;  // Of one SM.
   double waves_;       // Tiles that the busiest SM computes.
   bool roomy_;
-  double together_;    // Blocks that share it.
+  double together_;                   // Blocks that share it.
   std::array<double, 2> rows_;        // Of an average tile, within the matrix.
   std::array<double, 2> step_bytes_;  // That a step reads of them.
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
@@ -229,8 +249,8 @@ class Model {
 
 }  // namespace
 
-double predict_us(const Problem& problem, const Schedule& schedule, const Target& target, const Tiling& tiling,
-                  const CostConstants& constants) {
+double predict_us(const Problem& problem, const Schedule& schedule, const Target& target,
+                  const Tiling& tiling, const CostConstants& constants) {
   return Model(problem, schedule, target, tiling, constants).total();
 }
 

@@ -13,7 +13,6 @@ struct CostConstants {
   double roomy_slowdown = 0.2;  // but two of its blocks may then share an SM.
   double fill_steps = 1;
   double cycles_per_us = 1850;
-  
 
   double step_cycles = 30;
   double lone_step_cycles = 40;  // More, where no other warpgroup fills the gaps.
@@ -30,11 +29,11 @@ struct CostConstants {
   double box_cycles = 60;
   double sm_bytes_per_cycle = 50;
   double l2_bytes_per_us = 7e6;
-  double neighbour_share = 0.6;    // Of the reads that successive blocks have in common, what reaches L2.
-  double multicast_share = 0.5;    // The same, of the first side and the second, under multicast.
+  double neighbour_share = 0.6;  // Of the reads that successive blocks have in common, what reaches L2.
+  double multicast_share = 0.5;  // The same, of the first side and the second, under multicast.
   double neighbour_multicast_share = 0.45;
-  double zero_fill_share = 1.5;    // What TMA's zeros past an edge cost, beside real bytes.
-  double burst_bytes = 8;          // That DRAM loses on each run of neighbouring bytes.
+  double zero_fill_share = 1.5;  // What TMA's zeros past an edge cost, beside real bytes.
+  double burst_bytes = 8;        // That DRAM loses on each run of neighbouring bytes.
   double idle_stages = 1;
   double l2_bytes = 25e6;
   double dram_bytes_per_us = 3e6;
@@ -47,8 +46,8 @@ struct CostConstants {
 
   double store_cycles = 300;
   double store_bytes_per_cycle = 50;
-  double staged_access_cycles = 4;  // For each of a warp's stores that is not by TMA.
-  double epilogue_cycles = 1;       // For each operation of a warp.
+  double staged_access_cycles = 4;    // For each of a warp's stores that is not by TMA.
+  double epilogue_cycles = 1;         // For each operation of a warp.
   double streamed_input_cycles = 40;  // For each register of inputs that cannot be loaded early.
   double early_input_cycles = 5;
   double pingpong_share = 0.1;  // Of a store, that the other team does not hide.
@@ -63,7 +62,7 @@ struct CostConstants {
 };
 
 // The time of all of a schedule's launches, when calls run back to back on operands that L2 does not hold.
-double predict_us(const Problem& problem, const Schedule& schedule, const Target& target, const Tiling& tiling,
-                  const CostConstants& constants = {});
+double predict_us(const Problem& problem, const Schedule& schedule, const Target& target,
+                  const Tiling& tiling, const CostConstants& constants = {});
 
 }  // namespace tw

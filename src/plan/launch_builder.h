@@ -12,7 +12,8 @@ class LaunchBuilder {
  public:
   LaunchBuilder(const Plan& plan, std::string name);
 
-  ir::Expr count(const std::string& name, const ir::Expr& value, int64_t least = 1, int64_t most = kMaxExtent);
+  ir::Expr count(const std::string& name, const ir::Expr& value, int64_t least = 1,
+                 int64_t most = kMaxExtent);
   ir::Expr knob(const std::string& name, int value);  // A schedule's choice that needs no kernel of its own.
   ir::Expr argument(const std::string& name, ir::Type type, Argument argument);
   Divisor divisor(const std::string& name, const ir::Expr& value);

@@ -141,8 +141,8 @@ void choose_early_inputs(Product& product, const Schedule& s) {
   for (const auto& [registers, input] : by_size) input->early = (spare -= registers) >= 0;
 }
 
-Lookahead plan_lookahead(LaunchBuilder& launch, const Schedule& s, const ir::Coord& extents, const Expr& steps,
-                         int tiles_in_wave) {
+Lookahead plan_lookahead(LaunchBuilder& launch, const Schedule& s, const ir::Coord& extents,
+                         const Expr& steps, int tiles_in_wave) {
   const auto tiles = [&](Axis axis) { return ir::ceil_div(extents[axis], s.tile[axis] * s.cluster[axis]); };
   const Expr down = ir::min(tiles(kRow), s.band);
   const Expr across = ir::min(tiles(kCol), ir::ceil_div(tiles_in_wave, down));
@@ -195,16 +195,15 @@ void plan_product(Plan& plan, const Matrices& matrices) {
   const int resident = resident_blocks(plan.target, s.blocks, t.cluster_blocks);
   if (s.loader == LoaderKind::kTma && plan.problem.groups == 0)
     product.lookahead = plan_lookahead(launch, s, extents, steps, std::max(resident / t.cluster_blocks, 1));
-  product.order = launch.tile_order(
-      {.tile = {s.tile[kRow], s.tile[kCol]},
-       .extents = extents,
-       .batch = matrices.batch,
-       .cluster = s.cluster,
-       .splits = splits,
-       .cluster_splits = t.sums_in_cluster ? t.splits : 1,
-       .band = s.band,
-       .resident = s.persistent ? resident : 0,
-       .groups = matrices.groups});
+  product.order = launch.tile_order({.tile = {s.tile[kRow], s.tile[kCol]},
+                                     .extents = extents,
+                                     .batch = matrices.batch,
+                                     .cluster = s.cluster,
+                                     .splits = splits,
+                                     .cluster_splits = t.sums_in_cluster ? t.splits : 1,
+                                     .band = s.band,
+                                     .resident = s.persistent ? resident : 0,
+                                     .groups = matrices.groups});
   plan.launches.push_back(std::move(launch).finish(product, t.threads, t.shared_bytes));
   if (partial_sums) plan_reduction(plan, matrices, splits, partial_sums);
 }

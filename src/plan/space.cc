@@ -21,15 +21,22 @@ struct BlockTile {
   int blocks = 1;
 };
 
-constexpr BlockTile kMmaTiles[] = {{128, 128, 0, {2, 2}, 2}, {128, 256, 0, {2, 4}},    {128, 64, 0, {2, 2}, 2},
-                                   {64, 64, 128, {2, 2}, 2}, {32, 64, 128, {1, 4}, 2}, {16, 32, 256, {1, 4}, 2}};
+constexpr BlockTile kMmaTiles[] = {{128, 128, 0, {2, 2}, 2}, {128, 256, 0, {2, 4}},
+                                   {128, 64, 0, {2, 2}, 2},  {64, 64, 128, {2, 2}, 2},
+                                   {32, 64, 128, {1, 4}, 2}, {16, 32, 256, {1, 4}, 2}};
 constexpr BlockTile kFmaTiles[] = {{128, 128, 8, {2, 2}, 2}, {128, 256, 8, {2, 4}},   {64, 128, 8, {1, 2}, 4},
                                    {64, 128, 8, {2, 2}, 3},  {64, 64, 16, {2, 2}, 4}, {32, 32, 16, {2, 1}, 8},
                                    {8, 64, 16, {1, 2}, 8}};
-constexpr BlockTile kFmaTilesBehindTma[] = {{128, 256, 16, {2, 4}}, {256, 128, 16, {4, 2}}, {128, 224, 16, {8, 1}},
-                                            {128, 192, 16, {4, 2}}, {192, 128, 16, {4, 2}}, {128, 160, 16, {8, 1}},
-                                            {128, 128, 32, {4, 2}}, {128, 128, 16, {2, 2}}, {128, 80, 16, {4, 1}},
-                                            {128, 64, 16, {2, 2}},  {64, 128, 16, {2, 2}},  {64, 64, 16, {2, 2}}};
+constexpr BlockTile kFmaTilesBehindTma[] = {
+    {128, 256, 16, {2, 4}}, {256, 128, 16, {4, 2}}, {128, 224, 16, {8, 1}}, {128, 192, 16, {4, 2}},
+    {192, 128, 16, {4, 2}}, {128, 160, 16, {8, 1}}, {128, 128, 32, {4, 2}}, {128, 128, 16, {2, 2}},
+    {128, 80, 16, {4, 1}},  {128, 64, 16, {2, 2}},  {64, 128, 16, {2, 2}},  {64, 64, 16, {2, 2}}};
+
+// A warp with several atoms keeps a row of each input, widened to f32, from one atom to the next.
+bool epilogue_would_spill(const Problem& problem, const Schedule& s, const Tiling& t) {
+  return s.multiply == kWgmma && t.warp_tile[kRow] > 16 && t.sums > 128 && !t.sums_in_workspace &&
+         !std::ranges::all_of(problem.inputs, &Input::is_scalar);
+}
 
 Schedule with_tile(Schedule s, const BlockTile& tile, int depth) {
   s.tile = {tile.rows, tile.cols, depth};
@@ -73,7 +80,9 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
   Schedule s = start("wgmma");
   for (const bool swap : {false, true}) {
     // A swap reorders the three terms of a split product.
-    if (swap && (problem_.groups > 0 || (problem_.batch_invariant && problem_.precision == Precision::kSplit))) break;
+    if (swap &&
+        (problem_.groups > 0 || (problem_.batch_invariant && problem_.precision == Precision::kSplit)))
+      break;
     s.swap = swap;
     const auto [all_rows, all_cols] = extents(s);
     for (int rows = 64; rows <= 256 && rows - 64 < all_rows; rows += 64) {
@@ -128,13 +137,14 @@ std::optional<Tiling> Space::offer(Schedule s, const Visit& visit) const {
   if (s.loader == LoaderKind::kTma)
     s.lookahead = std::max(s.tile[kRow], s.tile[kCol]) * s.tile[2] * size_of(problem_.a.type) > 16384 ? 2 : 4;
   Tiling tiling = make_tiling(problem_, s, target_);
-  if (!tiling.refusal.empty()) return std::nullopt;
+  if (!tiling.refusal.empty() || epilogue_would_spill(problem_, s, tiling)) return std::nullopt;
   visit(s, tiling);
   return tiling;
 }
 
 // With the splits of k that would put idle SMs to work.
 void Space::offer_with_splits(Schedule s, const Visit& visit) const {
+  s = fit(s, problem_, target_);
   const std::optional<Tiling> whole = offer(s, visit);
   if (!whole) return;
   const int64_t blocks = whole->tiles[kRow] * whole->tiles[kCol] * problem_.batch * whole->cluster_blocks;

@@ -149,7 +149,8 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   t.spare_registers = available - needed;
   if (s.multiply != kWgmma) return;
   // The assembler fits each wgmma into the registers that a thread starts with, and needs room to spare.
-  const int widest = t.warp_tile[kCol] <= 128 && !t.promotes ? t.sides[kCol].matrices * t.warp_tile[kCol] : t.warp_tile[kCol];
+  const int widest = t.warp_tile[kCol] <= 128 && !t.promotes ? t.sides[kCol].matrices * t.warp_tile[kCol]
+                                                             : t.warp_tile[kCol];
   const int for_one = widest / 2 + (t.sides[kRow].in_registers ? 32 : 26);
   if (for_one > limit(warps) || (!t.promotes && t.sums + 32 > available)) t.spare_registers = -1;
 }

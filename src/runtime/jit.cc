@@ -84,10 +84,10 @@ Function load_directly(const std::string& ptx, const std::string& kernel) {
 
 Function jit_compile(const std::string& ptx, const std::string& kernel, const Target& target) {
   require_new_enough_driver(ptx);
-  
+
   // Only the linker hands back a cubin for us to keep, but it compiles relocatable code, in which setmaxnreg
   // is ignored. A kernel that relies on it would spill.
-  const bool link =  ptx.find("setmaxnreg") == std::string::npos;
+  const bool link = ptx.find("setmaxnreg") == std::string::npos;
   const Function function = link ? load_through_cache(ptx, kernel, target) : load_directly(ptx, kernel);
   int static_bytes = 0;
   TW_CU(cuFuncGetAttribute, &static_bytes, cu::kStaticSharedBytes, function);

@@ -133,7 +133,8 @@ Action create_policy(Decoder& d) {
 }  // namespace
 
 Forms move_forms() {
-  static constexpr Form kForms[] = {{"mov", move}, {"selp", select}, {"cvt", convert}, {"createpolicy.fractional", create_policy}};
+  static constexpr Form kForms[] = {
+      {"mov", move}, {"selp", select}, {"cvt", convert}, {"createpolicy.fractional", create_policy}};
   return kForms;
 }
 

@@ -20,7 +20,8 @@ TEST(Presets, AreExactOnRaggedShapesInEveryLayout) {
     const bool tensor_cores = preset.name.find("mma") != std::string::npos;
     const Arithmetic arithmetic = {tensor_cores ? DType::kF16 : DType::kF32};
     for (const std::string_view layout : kLayouts) {
-      cases.push_back({product_of(136, 40, tensor_cores ? 200 : 72, arithmetic, layout), std::string(preset.name)});
+      cases.push_back(
+          {product_of(136, 40, tensor_cores ? 200 : 72, arithmetic, layout), std::string(preset.name)});
       cases.push_back({product_of(37, 131, 35, arithmetic, layout), std::string(preset.name)});
     }
   }
@@ -32,7 +33,8 @@ TEST(Presets, TensorCoresAreExactInEveryPrecision) {
   for (const char* preset : {"mma-direct", "mma-pipelined", "wgmma"}) {
     for (const Arithmetic& arithmetic : kArithmetics) {
       if (arithmetic.type == DType::kF32 && arithmetic.precision == Precision::kFma) continue;
-      for (const char* layout : {"nt", "tn"}) cases.push_back({product_of(80, 48, 144, arithmetic, layout), preset});
+      for (const char* layout : {"nt", "tn"})
+        cases.push_back({product_of(80, 48, 144, arithmetic, layout), preset});
     }
   }
   expect_exact(simulated_device({}), cases);
@@ -50,7 +52,8 @@ TEST(Groups, MayStartAnywhereAlongAnInnerAxis) {
 }
 
 TEST(AsyncCopies, GiveWayWhereThreadsWouldEachCopyUnderFourBytes) {
-  const Case narrow = {product_of(176, 16, 88, {DType::kF16}, "tt"), "fma,tile=128x16x8,warps=2x2,swap=1,blocks=1"};
+  const Case narrow = {product_of(176, 16, 88, {DType::kF16}, "tt"),
+                       "fma,tile=128x16x8,warps=2x2,swap=1,blocks=1"};
   EXPECT_EQ(check(simulated_device(parse_target("sm_86")), narrow).failure, "");
 }
 
@@ -58,7 +61,8 @@ TEST(AsyncCopies, GiveWayWhereThreadsWouldEachCopyUnderFourBytes) {
 int64_t bank_conflicts_in_main_loop(const Case& c, const Target& target) {
   std::istringstream ptx(compile_to_text(plan_for(target, c.problem, {c.schedule}), Emit::kPtx));
   std::vector<std::string> lines(1);
-  while (std::getline(ptx, lines.emplace_back())) {}
+  while (std::getline(ptx, lines.emplace_back())) {
+  }
   int last_multiply = 0;
   for (int i = 0; i < std::ssize(lines); ++i) {
     if (lines[i].find("mma.sync") != std::string::npos) last_multiply = i;

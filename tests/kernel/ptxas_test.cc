@@ -1,4 +1,5 @@
-// What the assembler makes of our PTX. A spill, or a C75xx note that wgmma was serialised, costs speed silently.
+// What the assembler makes of our PTX. A spill, or a C75xx note that wgmma was serialised, costs speed
+// silently.
 
 #include <gmock/gmock.h>
 
@@ -25,7 +26,8 @@ std::string complaints_about(const Case& c, const Target& target) {
   const std::string ptx = compile_to_text(plan_for(target, c.problem, {c.schedule}), Emit::kPtx);
   std::ofstream(folder / "kernel.ptx") << ptx;
   const std::string arch = target.name() + (ptx.find("sm_90a") == std::string::npos ? "" : "a");
-  const std::string command = fmt::format("cd '{}' && ptxas --warn-on-spills -arch {} kernel.ptx 2>log", folder / "", arch);
+  const std::string command =
+      fmt::format("cd '{}' && ptxas --warn-on-spills -arch {} kernel.ptx 2>log", folder / "", arch);
   EXPECT_EQ(std::system(command.c_str()), 0);
   return (std::ostringstream() << std::ifstream(folder / "log").rdbuf()).str();
 }
@@ -38,7 +40,8 @@ void expect_no_complaints(const std::vector<Case>& cases, const Target& target =
 
 TEST_F(Ptxas, ReportsASpill) {
   const Problem problem = product_of(4096, 4096, 4096, {DType::kF32}, "nn");
-  EXPECT_THAT(complaints_about({problem, "fma,tile=128x64x16,warps=2x2,blocks=5"}, {}), testing::HasSubstr("spill"));
+  EXPECT_THAT(complaints_about({problem, "fma,tile=128x64x16,warps=2x2,blocks=5"}, {}),
+              testing::HasSubstr("spill"));
 }
 
 TEST_F(Ptxas, PresetsAreClean) {
@@ -52,7 +55,9 @@ TEST_F(Ptxas, PresetsAreClean) {
 
 TEST_F(Ptxas, DefaultsAreClean) {
   for (const char* arch : {"sm_75", "sm_80", "sm_86", "sm_89", "sm_100", "sm_120"})
-    expect_no_complaints({{product_of(4096, 4096, 4096, {DType::kF16})}, {product_of(4096, 4096, 4096, {DType::kF32})}}, parse_target(arch));
+    expect_no_complaints(
+        {{product_of(4096, 4096, 4096, {DType::kF16})}, {product_of(4096, 4096, 4096, {DType::kF32})}},
+        parse_target(arch));
   std::vector<Case> cases;
   for (const Arithmetic& arithmetic : kArithmetics) {
     for (const int m : {16, 320, 4096}) cases.push_back({product_of(m, 6144, 4096, arithmetic)});

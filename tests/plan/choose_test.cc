@@ -47,10 +47,12 @@ TEST(Choose, SplitsADeepProductUnlessRowsMustNotDependOnM) {
 
 TEST(Choose, KeepsEveryLaunchWithinTheLimitOnSms) {
   for (const int limit : {1, 7, 100}) {
-    for (const Problem& problem : {linear(4096, 4096, 4096), linear(5, 1001, 30001), linear(999, 999, 999, kF32)}) {
+    for (const Problem& problem :
+         {linear(4096, 4096, 4096), linear(5, 1001, 30001), linear(999, 999, 999, kF32)}) {
       const Plan plan = chosen_plan(problem, {.sm_limit = limit});
       for (const Launch& launch : plan.launches)
-        EXPECT_LE(evaluate(launch.blocks, plan.bindings()), limit) << to_string(problem) << " " << launch.name;
+        EXPECT_LE(evaluate(launch.blocks, plan.bindings()), limit)
+            << to_string(problem) << " " << launch.name;
     }
   }
 }

@@ -53,7 +53,8 @@ TEST(Plan, RepacksOnlyTheOperandsThatTmaCannotAddress) {
   };
   EXPECT_THAT(kernels(304, 304), testing::ElementsAre("matmul"));
   EXPECT_THAT(kernels(301, 304), testing::ElementsAre("repack_b", "matmul"));
-  EXPECT_THAT(kernels(301, 301, "wgmma,split=2"), testing::ElementsAre("repack_a", "repack_b", "matmul", "reduce"));
+  EXPECT_THAT(kernels(301, 301, "wgmma,split=2"),
+              testing::ElementsAre("repack_a", "repack_b", "matmul", "reduce"));
 }
 
 TEST(Plan, SizesSplitsAndBandsNeedNoKernelOfTheirOwn) {
