@@ -13,6 +13,14 @@ Expr is_read_once(const Product& product, Axis axis) {
   return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across]);
 }
 
+// The mask of the cluster's blocks that share a side's tile. Ranks run down the cluster's columns.
+Expr receivers_of(KernelBuilder& b, const TileOrder& order, Axis axis) {
+  const auto [down, across] = order.cluster;
+  if (down == 1 || across == 1) return (1 << down * across) - 1;
+  const Expr is_first = equal(place_in_cluster(b, order, axis), 0);
+  return b.let("receivers", axis == kRow ? select(is_first, 0b0101, 0b1010) : select(is_first, 0b0011, 0b1100));
+}
+
 }  // namespace
 
 Stage<GlobalTile> operands_of(KernelBuilder& b, const Schedule& schedule, const Product& product,
@@ -87,8 +95,8 @@ TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& 
     : b_(b), schedule_(schedule), product_(product) {
   for (const Axis axis : {kRow, kCol}) {
     share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
-    policy_[axis] =
-        b.let(product.operands[axis][0].name + "_policy",
+    receivers_[axis] = receivers_of(b, product.order, axis);
+    policy_[axis] = b.let(product.operands[axis][0].name + "_policy",
               select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictNormally, {})));
     for (const Tensor& tensor : product.operands[axis]) b.emit(isa::kTmaPrefetchMap, {tensor.map});
   }
@@ -122,14 +130,19 @@ void TmaLoader::for_each_box(Axis axis, const Tile& tile, const Expr& k, const B
 void TmaLoader::prefetch_to_l2(const Tile& tile, const Lookahead& lookahead) {
   b_.comment("A prefetch reads nothing early: L2 stays coherent with what the previous kernel still writes.");
   for (const Axis axis : {kRow, kCol}) {
-    const Axis across = ir::other(axis);
-    const Expr place = tile.origin[across] / (schedule_.tile[across] * schedule_.cluster[across]);
-    const Expr turn = b_.let("turn", place % lookahead.sharers[axis]);
-    b_.loop("step", turn, lookahead.steps, lookahead.sharers[axis], [&](const Expr& step) {
-      for_each_box(axis, tile, depth_of(tile, step),
-                   [&](std::vector<Expr> box, const Expr&) { b_.emit(isa::kTmaPrefetch, std::move(box)); });
-    });
+    b_.loop("step", turn(tile, lookahead, axis), lookahead.steps, lookahead.sharers[axis], [&](const Expr& step) { prefetch(axis, tile, step); });
   }
+}
+
+Expr TmaLoader::turn(const Tile& tile, const Lookahead& lookahead, Axis axis) {
+  const Axis across = ir::other(axis);
+  const Expr place = ceil_div(tile.origin[across], schedule_.tile[across]) / schedule_.cluster[across];
+  return b_.let("turn", place % lookahead.sharers[axis]);
+}
+
+void TmaLoader::prefetch(Axis axis, const Tile& tile, const Expr& step) {
+  for_each_box(axis, tile, depth_of(tile, step),
+               [&](std::vector<Expr> box, const Expr&) { b_.emit(isa::kTmaPrefetch, std::move(box)); });
 }
 
 void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier) {
@@ -143,7 +156,7 @@ void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_addre
 
     for_each_box(axis, tile, k, [&](std::vector<Expr> operands, const Expr& offset) {
       operands.insert(operands.end(), {stage_address + offset, barrier, policy_[axis]});
-      if (blocks > 1) operands.emplace_back((1 << blocks) - 1);
+      if (blocks > 1) operands.push_back(receivers_[axis]);
       b_.emit(blocks > 1 ? isa::kTmaMulticast : isa::kTmaLoad, std::move(operands));
     });
   }

@@ -52,7 +52,8 @@ void position(KernelBuilder& b, const TileOrder& order, Tile& tile, const Coord&
     const int span = size * order.cluster[axis];
     const Expr start = axis == kRow ? first_row : 0;
     const int64_t last = start.is(0) ? (end[axis]->facts.hi - 1) / span * span + span - size : kMaxExtent;
-    const Expr origin = start + place[axis] * span + place_in_cluster(b, order, axis) * size;
+    Expr origin = start + place[axis] * span + place_in_cluster(b, order, axis) * size;
+    if (order.last_origin[axis].defined()) origin = min(origin, order.last_origin[axis]);
     tile.origin[axis] = b.let(axis == kRow ? "row" : "col", origin, {0, last});
     tile.left[axis] = b.let(axis == kRow ? "rows_left" : "cols_left", end[axis] - tile.origin[axis],
                             {1 + size - span, kMaxExtent});
@@ -106,7 +107,8 @@ void for_each_tile_in_groups(KernelBuilder& b, const TileOrder& order, const Til
 
 Expr place_in_cluster(KernelBuilder& b, const TileOrder& order, Axis axis) {
   if (order.cluster[axis] == 1) return 0;
-  return b.let("rank", call(isa::kClusterRank, {}), {0, order.cluster[axis] - 1});
+  const Expr rank = b.let("rank", call(isa::kClusterRank, {}), {0, order.cluster[kRow] * order.cluster[kCol] - 1});
+  return axis == kRow ? rank % order.cluster[kRow] : rank / order.cluster[kRow];
 }
 
 Tile first_tile(KernelBuilder& b, const TileOrder& order) { return locate(b, order, first_index(b, order)); }

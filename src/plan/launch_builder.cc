@@ -116,6 +116,12 @@ TileOrder LaunchBuilder::tile_order(const Grid& grid) {
   launch_.blocks =
       (order.persistent ? ir::min(tiles, grid.resident / launch_.cluster) : tiles) * launch_.cluster;
 
+  for (const Axis axis : {kRow, kCol}) {
+    const int alignment = grid.edge_alignment[axis];
+    if (alignment == 0) continue;
+    const Expr flush = ir::max(grid.extents[axis] - grid.tile[axis], 0);
+    order.last_origin[axis] = count(axis == kRow ? "last_row" : "last_col", ir::ceil_div(flush, alignment) * alignment, 0);
+  }
   if (!grid.groups.is(0)) {
     order.across = {count("tiles_across", across)};
     order.groups = {count("groups", grid.groups), argument("group_ends", Type::kI64, {kSlotGroupEnds})};

@@ -36,6 +36,7 @@ class LaunchBuilder {
     int band = 1;
     int resident = 0;  // If not 0, the most blocks to launch: each then takes many tiles.
     ir::Expr groups = 0;
+    std::array<int, 2> edge_alignment = {0, 0};
   };
   TileOrder tile_order(const Grid& grid);
 

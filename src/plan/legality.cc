@@ -49,7 +49,7 @@ std::string refusal_of_side(const Side& side, Axis axis, const Schedule& s, cons
   return first_broken({
       {shared.lines() % side.multicast != 0 || box_lines * shared.line_bytes % box_alignment != 0 ||
            shared.line_bytes % 16 != 0,
-       "each block's share of a tile must be whole groups of 8 lines for TMA; use a tile in multiples of 16"},
+       "each block's share of a tile must be whole groups of 8 lines for TMA; use a tile in multiples of 8 times the cluster"},
       {shared.line_elements() > 256 || tma_box_lines(side) % 8 * shared.swizzle_bytes() != 0,
        "the tile does not divide into TMA boxes of at most 256 a side; use a smaller tile"},
       {splits_a_panel, "warpgroups side by side need widths in multiples of 64 when k is not B's inner axis"},
@@ -81,7 +81,7 @@ std::string refusal_of_parts(const Problem& p, const Schedule& s, const Target& 
       {!tma && (multicast || s.pingpong || in_cluster || s.defer || s.store == StoreKind::kTma),
        "cluster, pingpong, defer, store=tma and reduce=cluster need loader=tma"},
       {tma && s.stages < 2, "loader=tma needs at least 2 stages"},
-      {s.cluster[kRow] * s.cluster[kCol] > 2, "cluster must be 1x1, 2x1 or 1x2"},
+      {4 % (s.cluster[kRow] * s.cluster[kCol]) != 0, "a cluster must have 1, 2 or 4 blocks"},
       {s.defer && (s.store == StoreKind::kDirect || size_of(p.out.type) != 2 || s.split > 1 || s.pingpong),
        "defer=1 needs a 16-bit result, store=staged or tma, split=1 and pingpong=0"},
       {in_cluster && (multicast || s.pingpong || s.persistent || s.split > 8),

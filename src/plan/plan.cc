@@ -203,7 +203,8 @@ void plan_product(Plan& plan, const Matrices& matrices) {
                                      .cluster_splits = t.sums_in_cluster ? t.splits : 1,
                                      .band = s.band,
                                      .resident = s.persistent ? resident : 0,
-                                     .groups = matrices.groups});
+                                     .groups = matrices.groups,
+ .edge_alignment = t.edge_alignment});
   plan.launches.push_back(std::move(launch).finish(product, t.threads, t.shared_bytes));
   if (partial_sums) plan_reduction(plan, matrices, splits, partial_sums);
 }

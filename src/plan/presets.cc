@@ -47,7 +47,7 @@ const std::vector<Preset>& all_presets() {
   return kPresets;
 }
 
-// Whole lines of 128 bytes, where three stages of them fit and there are registers for their addresses.
+// Whole lines of 128 bytes, where three stages of them fit and the copy needs few addresses.
 int default_line_bytes(const Schedule& s, const Problem& problem, const Target& target) {
   if (s.loader == LoaderKind::kTma) return 128;
   if (s.loader == LoaderKind::kDirect) return 32;
@@ -58,7 +58,7 @@ int default_line_bytes(const Schedule& s, const Problem& problem, const Target& 
   const bool wide =
       is_wide(problem.a, {problem.m, problem.k}) && is_wide(problem.b[0], {problem.k, problem.n});
   const bool fits = 3 * lines * 128 * s.blocks <= target.shared_bytes;
-  return wide && fits && problem.inputs.empty() && s.loader == LoaderKind::kAsync ? 128 : 64;
+  return wide && fits  && s.loader == LoaderKind::kAsync ? 128 : 64;
 }
 
 // Warps of 64x64 results where the tile allows; for wgmma, two warpgroups unless the tile has one's rows.

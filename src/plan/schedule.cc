@@ -33,7 +33,7 @@ void for_each_field(auto& s, const auto& visit) {
   visit("vector", s.vector, Range{4, 16});
   visit("transpose", s.transpose, Names(kFlags));
   visit("repack", s.repack, Names(kFlags));
-  visit("cluster", s.cluster, Range{1, 2});
+  visit("cluster", s.cluster, Range{1, 4});
   visit("stages", s.stages, Range{1, 32});
   visit("prefetch", s.prefetch, Names(kFlags));
   visit("pingpong", s.pingpong, Names(kFlags));

@@ -66,7 +66,9 @@ std::vector<Schedule> Space::tiles() const {
   std::vector<Schedule> tiles;
   if (suits("wgmma")) {
     add_wgmma_tiles(tiles);
-    if (!problem_.batch_invariant) add_block_tiles(tiles, kMma);  // It rounds in its own way.
+    // mma.sync can win only by needing no repack. It also rounds in its own way.
+    const Tiling wgmma = make_tiling(problem_, fit(start("wgmma"), problem_, target_), target_);
+    if (std::ranges::any_of(wgmma.sides, &Side::repacked) && !problem_.batch_invariant) add_block_tiles(tiles, kMma);
   } else if (suits("mma-pipelined")) {
     add_block_tiles(tiles, kMma);
   } else {
@@ -170,10 +172,10 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
   }
   if (s.multiply != kWgmma) return;
   offer_rings(s, visit);
-  for (const Axis axis : {kRow, kCol}) {
-    if (s.tile[axis] >= extents(s)[axis]) continue;
-    s.cluster = {1, 1};
-    s.cluster[axis] = 2;
+  for (const ir::Shape cluster : {ir::Shape{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}) {
+    const auto is_idle = [&](Axis axis) { return s.tile[axis] * (cluster[axis] - 1) >= extents(s)[axis]; };
+    if (is_idle(kRow) || is_idle(kCol)) continue;
+    s.cluster = cluster;
     offer_with_splits(s, visit);
     offer_rings(s, visit);
   }

@@ -175,6 +175,21 @@ void choose_store(Tiling& t, const Problem& p, const Schedule& s) {
       (cols / t.staging.widest + std::popcount(static_cast<unsigned>(cols % t.staging.widest)));
 }
 
+void choose_edges(Tiling& t, const Problem& p, const Schedule& s) {
+  // A full input may be the output itself, which the neighbour would overwrite.
+  if (s.loader != LoaderKind::kTma || std::ranges::any_of(p.inputs, &Input::is_full)) return;
+  for (const Axis axis : {kRow, kCol}) {
+    const bool is_m = (axis == kRow) != s.swap;
+    const auto runs_along = [&](const Input& input) {
+      return !input.is_scalar && (is_m ? input.view.row_stride : input.view.col_stride) != 0;
+    };
+    const bool is_inner = t.sides[axis].access.inner == kRow || t.out.inner == axis ||
+                          std::ranges::any_of(p.inputs, runs_along);
+    const bool packs_bytes = t.sides[axis].access.inner == kRow && size_of(p.a.type) == 1;
+    t.edge_alignment[axis] = is_m && p.groups > 0 ? 0 : packs_bytes ? 16 : is_inner ? 8 : 1;
+  }
+}
+
 // [stages | staging | barriers]. Where nothing fills the stages during a store, staging reuses them.
 void lay_out_shared_memory(Tiling& t, const Schedule& s, const Target& target) {
   const bool tma = s.loader == LoaderKind::kTma;
@@ -217,6 +232,7 @@ Tiling make_tiling(const Problem& p, const Schedule& s, const Target& target) {
   t.slice = slice_depth(t, s, target);
   assign_registers(t, p, s);
   choose_store(t, p, s);
+  choose_edges(t, p, s);
   lay_out_shared_memory(t, s, target);
   t.refusal = refusal_of_sizes(p, s, target, t);
   return t;

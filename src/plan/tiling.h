@@ -56,6 +56,9 @@ struct Tiling {
   bool sums_in_cluster = false;
   bool sums_in_workspace = false;
   int cluster_blocks = 1;
+  // TMA is slow to write zeros, so a tile at the edge moves back inside the matrix, to a multiple of this
+  // (0: it stays). It then overlaps its neighbour, and both store the same bits there.
+  std::array<int, 2> edge_alignment = {0, 0};
 
   int tile_warps = 0;      // That work on one tile.
   int consumer_warps = 0;  // Twice that under ping-pong.

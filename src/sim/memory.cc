@@ -85,10 +85,10 @@ void report_conflict(const Warp& warp, int lane, Use use, const Conflict& confli
   if (conflict.kind == Conflict::Kind::kUnwritten)
     return warp.report(HazardKind::kUnwrittenRead, lane, conflict.offset,
                        "{} reads shared memory that nothing has written", warp.op->name);
-  if (conflict.kind == Conflict::Kind::kUnfencedWrite)
+  if (conflict.kind == Conflict::Kind::kUnfenced)
     return warp.report(
         HazardKind::kMissingFence, lane, conflict.offset,
-        "{} is in the async proxy, and no fence.proxy.async lies between it and the write at line {}",
+        "{} is in the async proxy, and no fence.proxy.async lies between it and the access at line {}",
         warp.op->name, earlier.line);
   const std::string_view other =
       verb(conflict.kind == Conflict::Kind::kUnorderedRead ? Use::kRead : Use::kWrite);

@@ -3,9 +3,9 @@
 namespace tw::sim {
 namespace {
 
-bool needs_fence(const Access& write, const Access& access, const WarpOrder& order, int lane) {
-  return in_async_proxy(access.via) && !in_async_proxy(write.via) &&
-         !order.follows_fence_after(lane, write.epoch);
+bool needs_fence(const Access& earlier, const Access& access, const WarpOrder& order, int lane) {
+  return in_async_proxy(access.via) && !in_async_proxy(earlier.via) &&
+         !order.follows_fence_after(lane, earlier.epoch);
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ std::optional<Conflict> Shadow::read(uint32_t offset, uint32_t bytes, const Acce
     } else if (!order.follows(lane, cell.write.epoch)) {
       conflict = {Conflict::Kind::kUnorderedWrite, i << shift_, cell.write};
     } else if (needs_fence(cell.write, access, order, lane)) {
-      conflict = {Conflict::Kind::kUnfencedWrite, i << shift_, cell.write};
+      conflict = {Conflict::Kind::kUnfenced, i << shift_, cell.write};
     }
   }
   return conflict;
@@ -89,12 +89,14 @@ std::optional<Conflict> Shadow::write(uint32_t offset, uint32_t bytes, const Acc
         read.epoch.agent += index;
         if (!conflict && !order.follows(lane, read.epoch))
           conflict = {Conflict::Kind::kUnorderedRead, i << shift_, read};
+        if (!conflict && needs_fence(read, access, order, lane))
+          conflict = {Conflict::Kind::kUnfenced, i << shift_, read};
       }
     }
     if (!conflict && !order.follows(lane, cell.write.epoch)) {
       conflict = {Conflict::Kind::kUnorderedWrite, i << shift_, cell.write};
     } else if (!conflict && needs_fence(cell.write, access, order, lane)) {
-      conflict = {Conflict::Kind::kUnfencedWrite, i << shift_, cell.write};
+      conflict = {Conflict::Kind::kUnfenced, i << shift_, cell.write};
     }
     cell.write = access;
   }

@@ -20,7 +20,7 @@ struct Access {
 };
 
 struct Conflict {
-  enum class Kind : uint8_t { kUnwritten, kUnorderedWrite, kUnorderedRead, kUnfencedWrite };
+  enum class Kind : uint8_t { kUnwritten, kUnorderedWrite, kUnorderedRead, kUnfenced };
 
   Kind kind{};
   uint32_t offset = 0;

@@ -120,14 +120,16 @@ TEST_F(Async, ATf32MapRoundsToNearestEven) {
 TEST_F(Async, ATensorLoadNeedsItsWaitItsFencesAndAFreeBuffer) {
   const std::string first =
       barrier_for(1) + load_box("0, 0") + await("%r31", 0) + "\nld.shared.b32 %r0, [%my]; // here\n";
-  const std::string second = "bar.sync 0;" + load_box("0, 8") + await("%r31", 1);
+  const std::string second = "fence.proxy.async; bar.sync 0;" + load_box("0, 8") + await("%r31", 1);
   EXPECT_EQ(hazards(first + second), "");
   EXPECT_EQ(hazards(with(first, await("%r31", 0))),
             "missing-wait, missing-wait here");  // And the block exits.
   EXPECT_EQ(hazards(with(first, kInitFence)), "missing-fence");
   EXPECT_EQ(hazards(with(first, kInitFence, "fence.proxy.async;")), "");
   EXPECT_THAT(hazards(first + with(second, "bar.sync 0;")), HasSubstr("race"));
-  EXPECT_EQ(hazards(first + "st.shared.b32 [%my], 0;" + second), "missing-fence");
+  const std::string unfenced = with(second, "fence.proxy.async;");
+  EXPECT_EQ(hazards(first + unfenced), "missing-fence");  // A load in flight may see the next copy.
+  EXPECT_EQ(hazards(first + "fence.proxy.async; st.shared.b32 [%my], 0;" + unfenced), "missing-fence");
   EXPECT_THAT(hazards(with(first, "{0, 0}", "{1, 0}")), HasSubstr("misaligned"));
 }
 
