@@ -130,19 +130,14 @@ void TmaLoader::for_each_box(Axis axis, const Tile& tile, const Expr& k, const B
 void TmaLoader::prefetch_to_l2(const Tile& tile, const Lookahead& lookahead) {
   b_.comment("A prefetch reads nothing early: L2 stays coherent with what the previous kernel still writes.");
   for (const Axis axis : {kRow, kCol}) {
-    b_.loop("step", turn(tile, lookahead, axis), lookahead.steps, lookahead.sharers[axis], [&](const Expr& step) { prefetch(axis, tile, step); });
+    const Axis across = ir::other(axis);
+    const Expr place = tile.origin[across] / (schedule_.tile[across] * schedule_.cluster[across]);
+    const Expr turn = b_.let("turn", place % lookahead.sharers[axis]);
+    b_.loop("step", turn, lookahead.steps, lookahead.sharers[axis], [&](const Expr& step) {
+      for_each_box(axis, tile, depth_of(tile, step),
+                   [&](std::vector<Expr> box, const Expr&) { b_.emit(isa::kTmaPrefetch, std::move(box)); });
+    });
   }
-}
-
-Expr TmaLoader::turn(const Tile& tile, const Lookahead& lookahead, Axis axis) {
-  const Axis across = ir::other(axis);
-  const Expr place = ceil_div(tile.origin[across], schedule_.tile[across]) / schedule_.cluster[across];
-  return b_.let("turn", place % lookahead.sharers[axis]);
-}
-
-void TmaLoader::prefetch(Axis axis, const Tile& tile, const Expr& step) {
-  for_each_box(axis, tile, depth_of(tile, step),
-               [&](std::vector<Expr> box, const Expr&) { b_.emit(isa::kTmaPrefetch, std::move(box)); });
 }
 
 void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier) {

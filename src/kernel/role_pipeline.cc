@@ -110,18 +110,9 @@ class RolePipeline : public Pipeline {
     b_.when(product_.steps <= schedule_.stages, [&] { b_.let_next_kernel_start(); });
     const Cursor cursor(b_, schedule_.stages, 1);  // On the first lap every stage counts as released.
     for_each_tile(b_, product_.order, [&](const Tile& tile) {
-      const bool running = schedule_.prefetch && product_.lookahead;
-      Coord next;
-      for (const Axis axis : {kRow, kCol})
-        if (running) next[axis] = b_.mutable_value("next_prefetch", product_.lookahead->steps + loader.turn(tile, *product_.lookahead, axis), {0, INT32_MAX});
       b_.loop("step", 0, product_.steps, 1, [&](const Expr& step) {
         b_.emit(isa::kBarrierWait, {empty(cursor.slot), cursor.phase});
         loader.load(tile, step, b_.shared() + cursor.slot * tiling_.stage_bytes, full(cursor.slot));
-        for (const Axis axis : {kRow, kCol})
-          if (running) b_.when(next[axis] - product_.lookahead->steps <= step && next[axis] < product_.steps, [&] {
-            loader.prefetch(axis, tile, next[axis]);
-            b_.assign(next[axis], next[axis] + product_.lookahead->sharers[axis]);
-          });
         cursor.advance(b_);
       });
     });

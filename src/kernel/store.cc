@@ -3,6 +3,29 @@
 #include "kernel/numbers.h"
 
 namespace tw {
+namespace {
+
+// By one warp. Narrow accesses are many, and unrolled their addresses would spill, so they go in a loop.
+void copy_lines(KernelBuilder& b, const GlobalTile& to, const SharedTile& from) {
+  constexpr int kAccessesInFlight = 8;
+  const Tensor& out = to.tensor;
+  const Axis outer = ir::other(from.layout.inner);
+  ir::Shape shape = from.layout.shape;
+  const int lines = shape[outer];
+  shape[outer] = std::min(lines, kAccessesInFlight * 32 * out.access.vector / shape[from.layout.inner]);
+  const ir::Layout layout = *ir::Layout::coalesced(shape, from.layout.inner, out.access.vector, 32);
+  const auto copy = [&](const Expr& first_line) {
+    Coord at = {0, 0};
+    at[outer] = first_line;
+    const Fragment values = Fragment::declare(b, "lines", FragmentFormat::as_loaded(layout, out.type, out.access));
+    load(b, values, from.moved(at), out.access.vector * size_of(out.type));
+    store(b, to.moved(at), values);
+  };
+  if (shape[outer] == lines) return copy(0);
+  b.loop("part", 0, lines / shape[outer], 1, [&](const Expr& part) { copy(part * shape[outer]); });
+}
+
+}  // namespace
 
 Store::Store(KernelBuilder& b, const Schedule& schedule, const Product& product)
     : b_(b),
@@ -88,12 +111,8 @@ void Store::store_chunk(const ChunkRun& run, const Fragment& chunk, const Tile& 
   if (product_.tiling.store == StoreKind::kStaged) {
     store_matrices(b_, staged, chunk);
     b_.emit(isa::kSyncWarp);
-    const ir::Layout layout = *ir::Layout::coalesced(run.shared.shape, inner, out.access.vector, 32);
-    const Fragment lines =
-        Fragment::declare(b_, "lines", FragmentFormat::as_loaded(layout, out.type, out.access));
-    load(b_, lines, staged, out.access.vector * size_of(out.type));
-    b_.emit(isa::kSyncWarp);
-    return store(b_, tile.of(b_, out).moved(at), lines);
+    copy_lines(b_, tile.of(b_, out).moved(at), staged);
+    return b_.emit(isa::kSyncWarp);
   }
 
   // Every lane waits, though only the one that issued has anything to wait for. Where the buffers do not

@@ -171,7 +171,7 @@ class Model {
     const auto inside = [&](Axis axis) { return s_.tile[axis] - zero_lines(axis) / t_.tiles[axis]; };
     const double accesses = t_.store == StoreKind::kTma ? 0 : s_.tile[kRow] * s_.tile[kCol] / 32.0 / t_.out.vector;
     return c_.store_cycles + inside(kRow) * inside(kCol) * size_of(t_.out_type) / c_.store_bytes_per_cycle +
-           accesses * c_.staged_access_cycles;
+           accesses * (c_.staged_access_cycles + (t_.out.inner == kRow ? c_.short_run_cycles : 0));
   }
 
   double epilogue_cycles() const {

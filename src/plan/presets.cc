@@ -113,7 +113,7 @@ Schedule fit(Schedule s, const Problem& problem, const Target& target) {
   if (s.reduce == ReduceKind::kCluster && s.split > 1) s.persistent = false;
   if (s.stages == 0) {
     s.stages = 2;
-    const int most = s.loader == LoaderKind::kTma ? 24 : 4;
+    const int most = s.loader == LoaderKind::kTma ? 16 : 4;
     s.stages = std::clamp(make_tiling(problem, s, target).stages_that_fit, 2, most);
   }
   return s;
