@@ -115,7 +115,7 @@ Point fit_constants(const std::vector<Sample>& samples) {
   for (double& x : start) x = std::log(x);
   Point point = start;
   double damping = 1;
-  for (int iteration = 0; iteration < 16; ++iteration) {
+  for (int iteration = 0; iteration < 30; ++iteration) {
     const Vector here = residuals(samples, point, start);
     std::vector<Vector> columns;
     for (size_t i = 0; i < kCount; ++i) {

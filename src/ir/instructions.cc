@@ -128,7 +128,8 @@ Row kBarrierArriveRemote = effect("mbarrier_arrive_remote", "mbarrier.arrive.sha
 Row kBarrierWait = effect("mbarrier_wait", "{ .reg .pred done; retry: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra retry; }", {shared("barrier"), {"parity"}}, kHopper);
 
 Row kEvictFirst = pure("evict_first", kI64, "createpolicy.fractional.L2::evict_first.b64 $r, 1.0;", {}, "", kHopper);
-Row kEvictNormally = pure("evict_normally", kI64, "createpolicy.fractional.L2::evict_normal.b64 $r, 1.0;", {}, "", kHopper);
+// Not evict_normal, which stops neighbouring SMs from sharing a read and can cost a quarter of the speed.
+Row kEvictAsUsual = pure("evict_as_usual", kI64, "createpolicy.fractional.L2::evict_unchanged.b64 $r, 1.0;", {}, "", kHopper);
 Row kTmaLoad = effect("tma_load", "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], $6;", with_box({shared("dst"), shared("barrier"), {"policy", kI64}}), kHopper);
 Row kTmaMulticast = effect("tma_multicast", "{ .reg .b16 blocks; cvt.u16.u32 blocks, $7; cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster.L2::cache_hint [$4], [$0, {$1, $2, $3}], [$5], blocks, $6; }", with_box({shared("dst"), shared("barrier"), {"policy", kI64}, {"mask"}}), kHopperOnly);
 Row kTmaPrefetch = effect("tma_prefetch", "cp.async.bulk.prefetch.tensor.3d.L2.global [$0, {$1, $2, $3}];", with_box({}), kHopper);

@@ -40,7 +40,7 @@ Row set_max_registers(int count, bool increase);
 
 // The tensor memory accelerator.
 extern Row kTmaLoad, kTmaMulticast, kTmaPrefetch, kTmaPrefetchMap, kTmaStore, kTmaCommit, kAsyncProxyFence;
-extern Row kEvictFirst, kEvictNormally;  // Policies for L2.
+extern Row kEvictFirst, kEvictAsUsual;  // Policies for L2.
 Row tma_wait_read(int pending);
 
 // Tensor cores. Types are spelled as in PTX: "f16", "bf16", "tf32", "e4m3", "e5m2" or "s8".

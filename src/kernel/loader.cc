@@ -9,8 +9,9 @@ Expr is_read_once(const Product& product, Axis axis) {
   const Axis across = ir::other(axis);
   if (order.per_matrix && order.splits.value.is(1) && !product.operands[axis][0].batched)
     return ir::boolean(false);
-  const Expr matrices = order.groups && axis == kCol ? order.groups->count : 1;
-  return wide(order.extents[across]) <= wide(matrices) * (order.tile[across] * order.cluster[across]);
+  const int span = order.tile[across] * order.cluster[across];
+  if (!order.groups || axis == kRow) return order.extents[across] <= span;
+  return order.extents[kRow] / (span / 2) <= order.groups->count;  // Few groups are twice the average.
 }
 
 // The mask of the cluster's blocks that share a side's tile. Ranks run down the cluster's columns.
@@ -18,7 +19,8 @@ Expr receivers_of(KernelBuilder& b, const TileOrder& order, Axis axis) {
   const auto [down, across] = order.cluster;
   if (down == 1 || across == 1) return (1 << down * across) - 1;
   const Expr is_first = equal(place_in_cluster(b, order, axis), 0);
-  return b.let("receivers", axis == kRow ? select(is_first, 0b0101, 0b1010) : select(is_first, 0b0011, 0b1100));
+  return b.let("receivers",
+               axis == kRow ? select(is_first, 0b0101, 0b1010) : select(is_first, 0b0011, 0b1100));
 }
 
 }  // namespace
@@ -96,8 +98,9 @@ TmaLoader::TmaLoader(KernelBuilder& b, const Schedule& schedule, const Product& 
   for (const Axis axis : {kRow, kCol}) {
     share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
     receivers_[axis] = receivers_of(b, product.order, axis);
-    policy_[axis] = b.let(product.operands[axis][0].name + "_policy",
-              select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictNormally, {})));
+    policy_[axis] =
+        b.let(product.operands[axis][0].name + "_policy",
+              select(is_read_once(product, axis), call(isa::kEvictFirst, {}), call(isa::kEvictAsUsual, {})));
     for (const Tensor& tensor : product.operands[axis]) b.emit(isa::kTmaPrefetchMap, {tensor.map});
   }
 }

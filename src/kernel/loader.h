@@ -41,7 +41,6 @@ class TmaLoader {
   void prefetch_to_l2(const Tile& tile, const Lookahead& lookahead);
   void load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier);
 
- 
  private:
   using BoxBody = std::function<void(std::vector<Expr> map_and_position, const Expr& offset)>;
   Expr depth_of(const Tile& tile, const Expr& step);

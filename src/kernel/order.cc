@@ -107,7 +107,8 @@ void for_each_tile_in_groups(KernelBuilder& b, const TileOrder& order, const Til
 
 Expr place_in_cluster(KernelBuilder& b, const TileOrder& order, Axis axis) {
   if (order.cluster[axis] == 1) return 0;
-  const Expr rank = b.let("rank", call(isa::kClusterRank, {}), {0, order.cluster[kRow] * order.cluster[kCol] - 1});
+  const Expr rank =
+      b.let("rank", call(isa::kClusterRank, {}), {0, order.cluster[kRow] * order.cluster[kCol] - 1});
   return axis == kRow ? rank % order.cluster[kRow] : rank / order.cluster[kRow];
 }
 

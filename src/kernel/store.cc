@@ -17,7 +17,8 @@ void copy_lines(KernelBuilder& b, const GlobalTile& to, const SharedTile& from) 
   const auto copy = [&](const Expr& first_line) {
     Coord at = {0, 0};
     at[outer] = first_line;
-    const Fragment values = Fragment::declare(b, "lines", FragmentFormat::as_loaded(layout, out.type, out.access));
+    const Fragment values =
+        Fragment::declare(b, "lines", FragmentFormat::as_loaded(layout, out.type, out.access));
     load(b, values, from.moved(at), out.access.vector * size_of(out.type));
     store(b, to.moved(at), values);
   };

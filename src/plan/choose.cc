@@ -3,19 +3,21 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <set>
 
 #include "plan/cost.h"
 #include "plan/space.h"
+#include "support/math.h"
 
 namespace tw {
 namespace {
 
-constexpr size_t kTilesInQuickSearch = 12;
+constexpr size_t kTilesInQuickSearch = 10;
 
-// The values of m that a search is made for. Their kernels, the spare tiles', two repacks' and a reduction's
-// are fewer than 32.
-constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192,  256,  320,
-                                384, 512, 640, 768, 1024, 1280, 1536, 2048, 3072, 4096, 6144, 8192};
+// The values of m that a search is made for. With seven spare tiles, two repacks and a reduction, that makes
+// at most 32 kernels.
+constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192,  256,
+                                320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
 
 Problem never_empty(Problem problem) {
   for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch})
@@ -31,7 +33,8 @@ Problem anchored(Problem problem) {
   if (anchor != std::end(kAnchors)) {
     problem.m = *anchor;
   } else {
-    problem.m = std::bit_floor(static_cast<uint64_t>(problem.m));
+    const int64_t eighth = std::bit_floor(static_cast<uint64_t>(problem.m)) / 8;
+    problem.m = std::min(round_up(problem.m, eighth), kMaxExtent);
   }
   return problem;
 }
@@ -50,7 +53,7 @@ std::vector<Candidate> search(const Problem& problem, const Target& target, size
   std::vector<Candidate> tiles;
   for (const Schedule& tile : space.tiles()) {
     const auto before = std::ssize(found);
-    space.offer_with_splits(tile, visit);
+    space.offer_basics(tile, visit);
     const auto best =
         std::ranges::min_element(found.begin() + before, found.end(), {}, &Candidate::predicted_us);
     if (best != found.end()) tiles.push_back({tile, best->predicted_us});
@@ -66,6 +69,8 @@ std::vector<Candidate> search(const Problem& problem, const Target& target, size
 std::vector<Candidate> rank_schedules(const Problem& problem, const Target& target) {
   std::vector<Candidate> ranked = search(never_empty(problem), target, SIZE_MAX);
   std::ranges::stable_sort(ranked, {}, &Candidate::predicted_us);
+  std::set<std::string> seen;
+  std::erase_if(ranked, [&](const Candidate& each) { return !seen.insert(to_string(each.schedule)).second; });
   return ranked;
 }
 

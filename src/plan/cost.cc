@@ -45,7 +45,12 @@ class Model {
  public:
   Model(const Problem& problem, const Schedule& schedule, const Target& target, const Tiling& tiling,
         const CostConstants& constants)
-      : p_(problem), s_(schedule), t_(tiling), c_(constants), rates_(rates_of(target)), card_sms_(target.sm_count) {
+      : p_(problem),
+        s_(schedule),
+        t_(tiling),
+        c_(constants),
+        rates_(rates_of(target)),
+        card_sms_(target.sm_count) {
     // Half of the groups are expected to add a ragged row of tiles.
     const double down = t_.tiles[kRow] + p_.groups / 2.0;
     blocks_ = down * t_.tiles[kCol] * p_.batch * t_.splits * s_.cluster[kRow] * s_.cluster[kCol];
@@ -60,41 +65,54 @@ class Model {
       const double zeros = zero_lines(axis) * line_bytes;
       step_bytes_[axis] = bytes - zeros / t_.tiles[axis];
       loaded_bytes_ += bytes;
-      if (is_tma()) zero_bytes_ += zeros / std::min<double>(t_.tiles[axis], waves_);
+      if (is_tma()) zero_bytes_ += zeros / side.multicast / std::min<double>(t_.tiles[axis], waves_);
     }
+    dram_bytes_ = dram_bytes() / blocks_;
   }
 
   double total() const {
     const double main = t_.steps * step_cycles();
     const double store = store_cycles(), epilogue = epilogue_cycles();
-    const double exposed = s_.pingpong ? std::max(store + epilogue - main, 0.0) / 2 + (store + epilogue) * c_.pingpong_share
-                           : (epilogue + store * (s_.defer ? c_.deferred_share : c_.buffered_share)) / together_;
+    const double exposed =
+        s_.pingpong ? std::max(store + epilogue - main, 0.0) / 2 + (store + epilogue) * c_.pingpong_share
+                    : (epilogue + store * (s_.defer ? c_.deferred_share : c_.buffered_share)) / together_;
     const double shared = shared_us();
-    const auto wave = [&](double cycles, double blocks) { return slowest({cycles / c_.cycles_per_us, blocks * shared}); };
+    const auto wave = [&](double cycles, double blocks) {
+      return slowest({cycles / c_.cycles_per_us, blocks * shared});
+    };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
     const double ends = store + epilogue + c_.fill_steps * loaded_bytes_ / c_.sm_bytes_per_cycle;
-    const double room = roomy_ ? 1 : std::clamp(card_sms_ / blocks_ - 1, 0.0, 1.0);
-    return c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch - room * c_.overlap_saving + flow +
-           ends / c_.cycles_per_us + reduction() + repacks();
+    return start() + flow + ends / c_.cycles_per_us + reduction() + repacks();
   }
 
  private:
+  // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
+  double start() const {
+    const double us = c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
+    if (roomy_ && t_.steps > s_.stages) return us + c_.roomy_launch;
+    if (2 * blocks_ > sms_ && !roomy_) return us + c_.late_launch;
+    const double prefetched = std::min(1.0 * s_.lookahead / t_.steps, 1.0) * dram_bytes_ * blocks_;
+    return us - std::min(prefetched / c_.dram_bytes_per_us, 2.0) * c_.prefetch_saving;
+  }
+
   bool is_tma() const { return s_.loader == LoaderKind::kTma; }
 
   // Of the last tile along an axis, that lie outside the matrix.
   double zero_lines(Axis axis) const {
     const int64_t extent = t_.extents[axis], tile = s_.tile[axis];
     if (axis == kRow && p_.groups > 0) return 0;
-    if (t_.edge_alignment[axis] == 0) return std::min(round_up(extent, tile * s_.cluster[axis]) - extent, tile);
+    if (t_.edge_alignment[axis] == 0)
+      return std::min(round_up(extent, tile * s_.cluster[axis]) - extent, tile);
     return round_up(std::max<int64_t>(extent - tile, 0), t_.edge_alignment[axis]) + tile - extent;
   }
 
   // For one tile, of L2, DRAM or the card's power.
   double shared_us() const {
     const double l2 = t_.steps * l2_step_bytes() + result_bytes() * t_.splits / blocks_;
-    const double dram = dram_bytes() / blocks_;
+    const double dram = dram_bytes_;
     const double multiply = peak_cycles() / card_sms_ / c_.cycles_per_us * c_.multiply_energy;
-    const double steps = s_.multiply == kWgmma ? t_.steps * (multiply + shared_bytes() * c_.shared_energy) : 0;
+    const double steps =
+        s_.multiply == kWgmma ? t_.steps * (multiply + shared_bytes() * c_.shared_energy) : 0;
     const double energy = steps + l2 * c_.l2_energy + dram * c_.dram_energy;
     return slowest({l2 / c_.l2_bytes_per_us, dram / c_.dram_bytes_per_us, energy}) / rates_.memory;
   }
@@ -106,14 +124,16 @@ class Model {
   // Of a step, at the units' peak rate.
   double peak_cycles() const {
     const double multiplies = 1.0 * s_.tile[0] * s_.tile[1] * s_.tile[2] * terms();
-    return s_.multiply == kFma ? multiplies / 128 / rates_.fma : multiplies * size_of(p_.a.type) / 4096 / rates_.mma;
+    return s_.multiply == kFma ? multiplies / 128 / rates_.fma
+                               : multiplies * size_of(p_.a.type) / 4096 / rates_.mma;
   }
 
   // That a step of wgmma writes to shared memory and reads from it.
   double shared_bytes() const {
     const double line_bytes = s_.tile[2] * size_of(p_.a.type);
     const int row_reads = t_.sides[kRow].in_registers ? t_.sides[kRow].matrices : terms();
-    return loaded_bytes_ + s_.tile[kRow] / 64.0 * line_bytes * (64 * row_reads * s_.warps[kCol] + s_.tile[kCol] * terms());
+    return loaded_bytes_ +
+           s_.tile[kRow] / 64.0 * line_bytes * (64 * row_reads * s_.warps[kCol] + s_.tile[kCol] * terms());
   }
 
   // A warpgroup that waits for each wgmma leaves the tensor cores to the others while it does its own work.
@@ -125,8 +145,7 @@ class Model {
     const double own = (t_.promotes ? t_.sums * c_.promote_cycles : 0) +
                        words * (lhs.parts() * c_.fragment_cycles + gathers * c_.gather_cycles);
     const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
-    return slowest({busy, own > 0 ? busy / warpgroups + own : 0}) + c_.step_cycles +
-           (warpgroups == 1 ? c_.lone_step_cycles : 0);
+    return slowest({busy, own > 0 ? busy / warpgroups + own : 0}) + c_.step_cycles;
   }
 
   double warp_step_cycles() const {
@@ -152,35 +171,51 @@ class Model {
     int boxes = 0;
     for (const Side& side : t_.sides) boxes += is_tma() ? side.tiles() * side.shared.panels() : 0;
     const double multiply = s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles();
-    const double load = loaded_bytes_ / c_.sm_bytes_per_cycle + zero_bytes_ / c_.zero_bytes_per_cycle;
-    const double latency = c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_;
-    return slowest({slowest({multiply, load, boxes * c_.box_cycles}) * (1 + (roomy_ ? c_.roomy_slowdown : 0)), latency});
+    const double load = slowest({loaded_bytes_ / c_.sm_bytes_per_cycle,
+                                 zero_bytes_ / c_.zero_bytes_per_cycle + boxes * c_.box_cycles,
+                                 dram_bytes_ / t_.steps / c_.sm_dram_bytes_per_cycle});
+    const double refilled =
+        std::max(1 - s_.stages / (waves_ * t_.steps), 0.0);  // The first lap waits for nothing.
+    const double latency =
+        refilled * c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_;
+    return slowest({slowest({multiply, load}) * (1 + (roomy_ ? c_.roomy_slowdown : 0)), latency});
   }
 
+  // Successive blocks run near each other, and the reads that they have in common may merge.
   double l2_step_bytes() const {
+    const double near = std::max(c_.near_blocks / t_.cluster_blocks, 1.0);
+    const double down =
+        std::min<double>({near, 1.0 * s_.band, 1.0 * t_.tiles[kRow] / std::max<int64_t>(p_.groups, 1)});
+    const double across = std::min<double>(near / down, t_.tiles[kCol]);
     double bytes = 0;
     for (const Axis axis : {kRow, kCol}) {
       const int receivers = t_.sides[axis].multicast;
-      const bool neighbours = axis == kCol && t_.tiles[kRow] > 1 && t_.cluster_blocks == 1;
-      bytes += step_bytes_[axis] * (neighbours ? c_.neighbour_share : (1 + (receivers - 1) * c_.multicast_share) / receivers);
+      const double readers = std::max(axis == kRow ? across : down, 1.0);
+      const double share = t_.cluster_blocks == 1 ? c_.neighbour_share : c_.cluster_neighbour_share;
+      bytes += step_bytes_[axis] * (1 + (readers - 1) * share) / readers *
+               (1 + (receivers - 1) * c_.multicast_share) / receivers;
     }
     return bytes;
   }
 
   double store_cycles() const {
     const auto inside = [&](Axis axis) { return s_.tile[axis] - zero_lines(axis) / t_.tiles[axis]; };
-    const double accesses = t_.store == StoreKind::kTma ? 0 : s_.tile[kRow] * s_.tile[kCol] / 32.0 / t_.out.vector;
-    return c_.store_cycles + inside(kRow) * inside(kCol) * size_of(t_.out_type) / c_.store_bytes_per_cycle +
-           accesses * (c_.staged_access_cycles + (t_.out.inner == kRow ? c_.short_run_cycles : 0));
+    const double accesses =
+        t_.store == StoreKind::kTma ? 0 : s_.tile[kRow] * s_.tile[kCol] / 32.0 / t_.out.vector;
+    const double bytes = inside(kRow) * inside(kCol) * size_of(t_.out_type);
+    const double slowdown = t_.out.inner == kRow && s_.multiply != kFma ? c_.short_run_slowdown : 0;
+    return c_.store_cycles +
+           (bytes / c_.store_bytes_per_cycle + accesses * c_.staged_access_cycles) * (1 + slowdown);
   }
 
   double epilogue_cycles() const {
     if (t_.sums_in_workspace) return 0;
     double registers = 0;
     for (const Input& input : p_.inputs) {
-      const bool spans_cols = (s_.swap ? input.view.row_stride : input.view.col_stride) != 0;
-      const int values = input.is_full() ? t_.sums : spans_cols ? t_.warp_tile[kCol] / 4 : 2;
-      registers += input.is_scalar ? 0 : values * size_of(input.view.type) / 4.0;
+      const int64_t col_stride = s_.swap ? input.view.row_stride : input.view.col_stride;
+      const int values = input.is_full() ? t_.sums : col_stride != 0 ? t_.warp_tile[kCol] / 4 : 2;
+      const bool in_pairs = col_stride == 1 && size_of(input.view.type) < 4;
+      registers += input.is_scalar ? 0 : in_pairs ? values / 2 : values;
     }
     return s_.tile[kRow] * s_.tile[kCol] / 128.0 * operations_in(p_.epilogue) * c_.epilogue_cycles +
            registers * (registers > t_.spare_registers ? c_.streamed_input_cycles : c_.early_input_cycles);
@@ -220,7 +255,8 @@ class Model {
       return waves_ * (c_.cluster_sum + sent / c_.cluster_bytes_per_cycle / c_.cycles_per_us);
     }
     if (!t_.sums_in_workspace) return 0;
-    return c_.reduce_launch + t_.splits * (c_.reduce_latency + result_bytes() / c_.reduce_bytes_per_us / rates_.memory);
+    return c_.reduce_launch +
+           t_.splits * (c_.reduce_latency + result_bytes() / c_.reduce_bytes_per_us / rates_.memory);
   }
 
   double repacks() const {
@@ -240,13 +276,14 @@ class Model {
   Rates rates_;
   double card_sms_;
   double blocks_;
-  double sms_;       // That the kernel can use.
-  double waves_;     // Tiles that the busiest SM computes.
-  double together_;  // Blocks that share it.
-  bool roomy_;       // A block takes at most half of an SM.
+  double sms_;                        // That the kernel can use.
+  double waves_;                      // Tiles that the busiest SM computes.
+  double together_;                   // Blocks that share it.
+  bool roomy_;                        // A block takes at most half of an SM.
   std::array<double, 2> step_bytes_;  // That an average step reads of each side.
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
-  double zero_bytes_ = 0;             // In an average step of the slowest SM.
+  double zero_bytes_ = 0;             // Those that the slowest SM asks for, on average.
+  double dram_bytes_;                 // For one tile.
 };
 
 }  // namespace

@@ -120,7 +120,8 @@ TileOrder LaunchBuilder::tile_order(const Grid& grid) {
     const int alignment = grid.edge_alignment[axis];
     if (alignment == 0) continue;
     const Expr flush = ir::max(grid.extents[axis] - grid.tile[axis], 0);
-    order.last_origin[axis] = count(axis == kRow ? "last_row" : "last_col", ir::ceil_div(flush, alignment) * alignment, 0);
+    order.last_origin[axis] =
+        count(axis == kRow ? "last_row" : "last_col", ir::ceil_div(flush, alignment) * alignment, 0);
   }
   if (!grid.groups.is(0)) {
     order.across = {count("tiles_across", across)};

@@ -49,7 +49,8 @@ std::string refusal_of_side(const Side& side, Axis axis, const Schedule& s, cons
   return first_broken({
       {shared.lines() % side.multicast != 0 || box_lines * shared.line_bytes % box_alignment != 0 ||
            shared.line_bytes % 16 != 0,
-       "each block's share of a tile must be whole groups of 8 lines for TMA; use a tile in multiples of 8 times the cluster"},
+       "each block's share of a tile must be whole groups of 8 lines for TMA; use a tile in multiples of 8 "
+       "times the cluster"},
       {shared.line_elements() > 256 || tma_box_lines(side) % 8 * shared.swizzle_bytes() != 0,
        "the tile does not divide into TMA boxes of at most 256 a side; use a smaller tile"},
       {splits_a_panel, "warpgroups side by side need widths in multiples of 64 when k is not B's inner axis"},

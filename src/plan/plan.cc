@@ -204,7 +204,7 @@ void plan_product(Plan& plan, const Matrices& matrices) {
                                      .band = s.band,
                                      .resident = s.persistent ? resident : 0,
                                      .groups = matrices.groups,
- .edge_alignment = t.edge_alignment});
+                                     .edge_alignment = t.edge_alignment});
   plan.launches.push_back(std::move(launch).finish(product, t.threads, t.shared_bytes));
   if (partial_sums) plan_reduction(plan, matrices, splits, partial_sums);
 }

@@ -32,7 +32,7 @@ const std::vector<Preset>& all_presets() {
        "warp tiles with 16-byte accesses"},
       {{.preset = "vectorized-transposed", .tile = {64, 128, 8}, .warps = {1, 2}, .transpose = true, .stages = 1},
        "16-byte accesses, with k outermost in shared memory"},
-      {{.preset = "double-buffered", .tile = {128, 128, 8}, .warps = {4, 2}, .transpose = true, .stages = 2, .prefetch = true},
+      {{.preset = "double-buffered", .tile = {128, 128, 8}, .warps = {8, 1}, .lanes = 16, .transpose = true, .stages = 2, .prefetch = true},
        "two buffers in shared memory and two in registers"},
       {{.preset = "fma", .tile = {128, 128, 8}, .warps = {2, 2}, .loader = kAsync, .transpose = true, .stages = 4, .prefetch = true, .blocks = 2, .band = 8},
        "the FMA kernel for any type, stride and GPU"},
@@ -58,7 +58,7 @@ int default_line_bytes(const Schedule& s, const Problem& problem, const Target& 
   const bool wide =
       is_wide(problem.a, {problem.m, problem.k}) && is_wide(problem.b[0], {problem.k, problem.n});
   const bool fits = 3 * lines * 128 * s.blocks <= target.shared_bytes;
-  return wide && fits  && s.loader == LoaderKind::kAsync ? 128 : 64;
+  return wide && fits && s.loader == LoaderKind::kAsync ? 128 : 64;
 }
 
 // Warps of 64x64 results where the tile allows; for wgmma, two warpgroups unless the tile has one's rows.

@@ -28,14 +28,19 @@ constexpr BlockTile kFmaTiles[] = {{128, 128, 8, {2, 2}, 2}, {128, 256, 8, {2, 4
                                    {64, 128, 8, {2, 2}, 3},  {64, 64, 16, {2, 2}, 4}, {32, 32, 16, {2, 1}, 8},
                                    {8, 64, 16, {1, 2}, 8}};
 constexpr BlockTile kFmaTilesBehindTma[] = {
-    {128, 256, 16, {2, 4}}, {256, 128, 16, {4, 2}}, {128, 224, 16, {8, 1}}, {128, 192, 16, {4, 2}},
-    {192, 128, 16, {4, 2}}, {128, 160, 16, {8, 1}}, {128, 128, 32, {4, 2}}, {128, 128, 16, {2, 2}},
-    {128, 80, 16, {4, 1}},  {128, 64, 16, {2, 2}},  {64, 128, 16, {2, 2}},  {64, 64, 16, {2, 2}}};
+    {128, 256, 16, {2, 4}}, {256, 128, 16, {4, 2}}, {128, 192, 16, {4, 2}}, {192, 128, 16, {4, 2}},
+    {128, 160, 16, {8, 1}}, {128, 128, 32, {4, 2}}, {128, 128, 16, {2, 2}}, {128, 64, 16, {2, 2}},
+    {64, 128, 16, {2, 2}},  {64, 64, 16, {2, 2}}};
 
-// A warp with several atoms keeps a row of each input, widened to f32, from one atom to the next.
+// A warp with several atoms keeps inputs' values and narrow stores' addresses from one atom to the next.
 bool epilogue_would_spill(const Problem& problem, const Schedule& s, const Tiling& t) {
-  return s.multiply == kWgmma && t.warp_tile[kRow] > 16 && t.sums > 128 && !t.sums_in_workspace &&
-         !std::ranges::all_of(problem.inputs, &Input::is_scalar);
+  if (s.multiply != kWgmma || t.warp_tile[kRow] == 16 || t.sums <= 128 || t.sums_in_workspace) return false;
+  return t.out.vector * size_of(t.out_type) < 16 || !std::ranges::all_of(problem.inputs, &Input::is_scalar);
+}
+
+// The cluster of two that shares the larger operand.
+ir::Shape pair_for(const Schedule& s) {
+  return s.tile[kRow] >= s.tile[kCol] ? ir::Shape{1, 2} : ir::Shape{2, 1};
 }
 
 Schedule with_tile(Schedule s, const BlockTile& tile, int depth) {
@@ -53,6 +58,11 @@ Extents Space::extents(const Schedule& s) const {
   return s.swap ? Extents{problem_.n, problem_.m} : Extents{problem_.m, problem_.n};
 }
 
+// A swap reorders the three terms of a split product.
+bool Space::may_swap() const {
+  return problem_.groups == 0 && !(problem_.batch_invariant && problem_.precision == Precision::kSplit);
+}
+
 bool Space::has_many_waves(const Schedule& s) const {
   const auto [rows, cols] = extents(s);
   const double down = ceil_div(rows, s.tile[kRow]) + problem_.groups;
@@ -66,9 +76,11 @@ std::vector<Schedule> Space::tiles() const {
   std::vector<Schedule> tiles;
   if (suits("wgmma")) {
     add_wgmma_tiles(tiles);
-    // mma.sync can win only by needing no repack. It also rounds in its own way.
+    // mma.sync wins only where a repack costs more than a skinny product. It also rounds in its own way.
     const Tiling wgmma = make_tiling(problem_, fit(start("wgmma"), problem_, target_), target_);
-    if (std::ranges::any_of(wgmma.sides, &Side::repacked) && !problem_.batch_invariant) add_block_tiles(tiles, kMma);
+    if (std::min(problem_.m, problem_.n) <= 128 && std::ranges::any_of(wgmma.sides, &Side::repacked) &&
+        !problem_.batch_invariant)
+      add_block_tiles(tiles, kMma);
   } else if (suits("mma-pipelined")) {
     add_block_tiles(tiles, kMma);
   } else {
@@ -81,12 +93,10 @@ std::vector<Schedule> Space::tiles() const {
 void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
   Schedule s = start("wgmma");
   for (const bool swap : {false, true}) {
-    // A swap reorders the three terms of a split product.
-    if (swap &&
-        (problem_.groups > 0 || (problem_.batch_invariant && problem_.precision == Precision::kSplit)))
-      break;
     s.swap = swap;
     const auto [all_rows, all_cols] = extents(s);
+    // The short side belongs on the columns, where a tile can be as narrow as 8.
+    if (may_swap() ? all_rows <= 48 && all_rows < all_cols : swap) continue;
     for (int rows = 64; rows <= 256 && rows - 64 < all_rows; rows += 64) {
       for (int cols = 8, last = 0; cols <= 256 && last < all_cols; last = cols, cols += std::min(cols, 16)) {
         s.tile = {rows, cols, 0};
@@ -119,14 +129,14 @@ void Space::add_block_tiles(std::vector<Schedule>& tiles, MultiplyKind multiply)
 }
 
 std::vector<Schedule> Space::spare_tiles() const {
+  if (problem_.m <= 128) return {};
   std::vector<Schedule> tiles;
   Schedule s = start("wgmma");
-  const int widest = s.tile[kCol];
-  s.cluster = {2, 1};
-  for (const int sixteenths : {16, 14, 12, 10}) {
-    s.tile[kCol] = widest * sixteenths / 16 / 16 * 16;
-    s.defer = size_of(problem_.out.type) == 2 && widest == 256;
-    if (has_many_waves(s)) tiles.push_back(s);
+  s.swap = may_swap();
+  for (const int cols : {112, 128, 144, 160, 176, 192, 240}) {
+    s.tile = {128, cols, 0};
+    s.pingpong = cols == 176 || cols == 192;
+    if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }
   return tiles;
 }
@@ -144,23 +154,36 @@ std::optional<Tiling> Space::offer(Schedule s, const Visit& visit) const {
   return tiling;
 }
 
-// With the splits of k that would put idle SMs to work.
-void Space::offer_with_splits(Schedule s, const Visit& visit) const {
+// With the splits of k that would put idle SMs to work. Returns whether it is legal.
+bool Space::offer_with_splits(Schedule s, const Visit& visit) const {
   s = fit(s, problem_, target_);
   const std::optional<Tiling> whole = offer(s, visit);
-  if (!whole) return;
+  if (!whole) return false;
   const int64_t blocks = whole->tiles[kRow] * whole->tiles[kCol] * problem_.batch * whole->cluster_blocks;
   const int64_t most = std::min(resident_blocks(target_, s.blocks, 1) / blocks, whole->steps / 2);
   for (const int64_t split : {most, most / 2}) {
     s.split = static_cast<int>(split);
     if (split > 1) offer(s, visit);
   }
-  if (s.loader != LoaderKind::kTma || whole->cluster_blocks > 1) return;
+  if (s.loader != LoaderKind::kTma || whole->cluster_blocks > 1) return true;
   s.reduce = ReduceKind::kCluster;
   for (const int split : {2, 3, 4, 6, 8}) {
     s.split = split;
     if (split <= most && 3 * split > std::min<int64_t>(most, 8)) offer(s, visit);
   }
+  return true;
+}
+
+bool Space::can_fill(const Schedule& s, ir::Shape cluster) const {
+  const auto fills = [&](Axis axis) { return s.tile[axis] * (cluster[axis] - 1) < extents(s)[axis]; };
+  return s.multiply == kWgmma && fills(kRow) && fills(kCol);
+}
+
+void Space::offer_basics(const Schedule& tile, const Visit& visit) const {
+  Schedule s = fit(tile, problem_, target_);
+  if (!offer_with_splits(s, visit) || !can_fill(s, pair_for(s))) return;
+  s.cluster = pair_for(s);
+  offer(s, visit);
 }
 
 void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
@@ -171,10 +194,10 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
     if (!tiling.sides[kRow].source.tma || !tiling.sides[kCol].source.tma) offer_with_splits(s, visit);
   }
   if (s.multiply != kWgmma) return;
+  s = fit(s, problem_, target_);
   offer_rings(s, visit);
   for (const ir::Shape cluster : {ir::Shape{2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}) {
-    const auto is_idle = [&](Axis axis) { return s.tile[axis] * (cluster[axis] - 1) >= extents(s)[axis]; };
-    if (is_idle(kRow) || is_idle(kCol)) continue;
+    if (!can_fill(s, cluster)) continue;
     s.cluster = cluster;
     offer_with_splits(s, visit);
     offer_rings(s, visit);
@@ -194,6 +217,7 @@ void Space::offer_rings(Schedule s, const Visit& visit) const {
     s.tile[2] = line_bytes / size_of(problem_.a.type);
     s.stages = 0;
     if (line_bytes > 128) offer_with_splits(s, visit);
+    if (s.cluster[kRow] * s.cluster[kCol] > 2) continue;
     Schedule half = s;
     half.blocks = 2;
     s.stages = fit(half, problem_, target_).stages;

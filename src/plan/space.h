@@ -16,21 +16,24 @@ class Space {
 
   std::vector<Schedule> tiles() const;  // In their plainest form. Some are not legal.
 
-  // Large tiles whose kernels any m may use, to even out its last wave.
+  // Tiles in fine steps along m, whose few kernels any m may use to fill its last wave.
   std::vector<Schedule> spare_tiles() const;
 
   // Completes a schedule and visits it. Returns its tiling if it is legal.
   std::optional<Tiling> offer(Schedule schedule, const Visit& visit) const;
-  void offer_with_splits(Schedule schedule, const Visit& visit) const;
+  void offer_basics(const Schedule& tile, const Visit& visit) const;  // Enough to judge the tile by.
   void offer_variants(const Schedule& tile, const Visit& visit) const;
 
  private:
   Schedule start(std::string_view name) const;
   Extents extents(const Schedule& schedule) const;
+  bool may_swap() const;
   bool has_many_waves(const Schedule& schedule) const;
   void add_wgmma_tiles(std::vector<Schedule>& tiles) const;
   void add_fma_tiles_behind_tma(std::vector<Schedule>& tiles) const;
   void add_block_tiles(std::vector<Schedule>& tiles, MultiplyKind multiply) const;
+  bool can_fill(const Schedule& schedule, ir::Shape cluster) const;
+  bool offer_with_splits(Schedule schedule, const Visit& visit) const;
   void offer_rings(Schedule schedule, const Visit& visit) const;
 
   const Problem& problem_;

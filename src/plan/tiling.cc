@@ -137,7 +137,7 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   const auto limit = [&](int warps) { return std::min(255, 512 / ceil_div(warps * s.blocks, 4) / 8 * 8); };
   int warps = t.consumer_warps + (s.loader == LoaderKind::kTma ? 1 : 0);
   int available = limit(warps);
-  const bool is_plain = p.epilogue.is_identity() && p.groups == 0 && s.multiply == kWgmma;
+  const bool is_plain = p.epilogue.is_identity() && t.store == StoreKind::kTma && s.multiply == kWgmma;
   const bool wants_more = needed + (is_plain ? 8 : 64) > available;
   if (s.loader == LoaderKind::kTma && wants_more && s.blocks == 1 &&
       (t.consumer_warps == 8 || t.consumer_warps == 12)) {
@@ -230,8 +230,8 @@ Tiling make_tiling(const Problem& p, const Schedule& s, const Target& target) {
   divide_work(t, p, s);
   lay_out_stage(t, s);
   t.slice = slice_depth(t, s, target);
-  assign_registers(t, p, s);
   choose_store(t, p, s);
+  assign_registers(t, p, s);
   choose_edges(t, p, s);
   lay_out_shared_memory(t, s, target);
   t.refusal = refusal_of_sizes(p, s, target, t);

@@ -38,7 +38,7 @@ struct TileOrder {
   ir::Shape cluster = {1, 1};
   bool persistent = false;
   ir::Coord extents;
-  ir::Coord last_origin;  // If set, a tile that would start later moves back to here.
+  ir::Coord last_origin;              // If set, a tile that would start later moves back to here.
   ir::Expr count;                     // Of tiles, in all batches and splits.
   std::optional<Divisor> per_matrix;  // If there is more than one batch or split.
   Divisor splits;                     // Through workspace.

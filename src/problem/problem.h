@@ -33,7 +33,7 @@ struct View {
 struct Input {
   bool is_scalar = false;
   View view;
-  
+
   bool is_full() const { return !is_scalar && view.row_stride != 0 && view.col_stride != 0; }
   bool operator==(const Input&) const = default;
 };

@@ -32,9 +32,10 @@ Plan plan_of(const Problem& problem, std::string_view schedule) {
 
 // One of each family. The last has two repacks, a split and a reduction.
 std::vector<Plan> family_plans() {
-  return {plan_of(problem_of(DType::kF32, "nn", 70, 68, 44), "fma"),
-          plan_of(problem_of(DType::kF16, "nt", 70, 72, 136, "max(acc, int) + NAN"), "mma-pipelined,tile=128x64"),
-          plan_of(problem_of(DType::kBF16, "nn", 70, 67, 333), "wgmma,split=2,reduce=workspace")};
+  return {
+      plan_of(problem_of(DType::kF32, "nn", 70, 68, 44), "fma"),
+      plan_of(problem_of(DType::kF16, "nt", 70, 72, 136, "max(acc, int) + NAN"), "mma-pipelined,tile=128x64"),
+      plan_of(problem_of(DType::kBF16, "nn", 70, 67, 333), "wgmma,split=2,reduce=workspace")};
 }
 
 std::string failure_of(Device& device, const Plan& plan, std::span<const std::string> disabled = {}) {
