@@ -22,8 +22,7 @@ using Strings = std::vector<std::string>;
 
 constexpr std::string_view kDivisionHelpers =
     R"(int64_t ceil_div(int64_t x, int64_t y) { return (x + y - 1) / y; }
-// Kernels divide by multiplying: x / y is the high half of 4 x inverse(y).
-[[maybe_unused]] int64_t inverse(int64_t y) { return ceil_div(int64_t(1) << 62, y); }
+[[maybe_unused]] int64_t inverse(int64_t y) { return ceil_div(1LL << 62, y); }  // x / y == mulhi(4 * x, inverse(y))
 )";
 
 constexpr std::string_view kLaunchHelper = R"(struct Grid {
@@ -34,7 +33,7 @@ constexpr std::string_view kLaunchHelper = R"(struct Grid {
 
 template <class... Parameters, class... Arguments>
 const char* launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream, Arguments... arguments) {
-  if (grid.blocks > INT32_MAX) return "the result has too many tiles for one call";
+  if (grid.blocks > 0x7fff0000) return "the result has too many tiles for one call";
   cudaLaunchAttribute attributes[2] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
                                        {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = grid.starts_early;

@@ -160,7 +160,6 @@ void write_wrappers(CudaSource& source, std::span<const ir::Instruction* const> 
   if (instructions.empty()) return;
   source.paragraph("#define DEVICE __device__ __forceinline__\n");
   if (std::ranges::any_of(instructions, has_long_operand)) source.paragraph(kGroupMacro);
-  source.blank_line();
   for (const ir::Instruction* instruction : instructions) write_wrapper(source, *instruction);
 }
 

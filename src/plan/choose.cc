@@ -12,7 +12,7 @@
 namespace tw {
 namespace {
 
-constexpr size_t kTilesInQuickSearch = 10;
+constexpr size_t kTilesInQuickSearch = 8;
 
 // The values of m that a search is made for. With seven spare tiles, two repacks and a reduction, that makes
 // at most 32 kernels.
@@ -51,6 +51,7 @@ std::vector<Candidate> search(const Problem& problem, const Target& target, size
   std::vector<Candidate> found;
   const Space::Visit visit = collect(problem, target, found);
   std::vector<Candidate> tiles;
+  found.reserve(1024);
   for (const Schedule& tile : space.tiles()) {
     const auto before = std::ssize(found);
     space.offer_basics(tile, visit);

@@ -242,7 +242,10 @@ class Model {
     const auto read = [&](Axis axis) {
       const Side& side = t_.sides[axis];
       const int run = (side.access.inner == kCol ? s_.tile[2] : s_.tile[axis]) * size_of(side.type);
-      return operand_bytes(axis) * (1 + c_.burst_bytes / run);
+      const double readers = std::max<double>(
+          t_.tiles[ir::other(axis)] / (axis == kCol ? std::max<double>(p_.groups, 1) : 1), 1);
+      const double again = (1 - 1 / readers) * c_.reread_share;
+      return operand_bytes(axis) * (1 + c_.burst_bytes / run + again);
     };
     return read(kRow) * rereads(t_.tiles[kCol] / across, rows + across * col) +
            read(kCol) * rereads(col_times, rows + t_.tiles[kCol] * col) + result_bytes();

@@ -128,7 +128,7 @@ TileOrder LaunchBuilder::tile_order(const Grid& grid) {
     order.groups = {count("groups", grid.groups), argument("group_ends", Type::kI64, {kSlotGroupEnds})};
     return order;
   }
-  order.count = count("tiles", tiles);
+  order.count = order.persistent || tiles.as_constant() ? count("tiles", tiles) : kMaxExtent;
   if (!(grid.batch * grid.splits).is(1)) order.per_matrix = divisor("tiles_per_matrix", down * across);
   order.splits = divisor("splits", grid.splits);
   if (grid.cluster_splits > 1) order.cluster_splits = knob("cluster_splits", grid.cluster_splits);

@@ -97,8 +97,11 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
     const auto [all_rows, all_cols] = extents(s);
     // The short side belongs on the columns, where a tile can be as narrow as 8.
     if (may_swap() ? all_rows <= 48 && all_rows < all_cols : swap) continue;
-    for (int rows = 64; rows <= 256 && rows - 64 < all_rows; rows += 64) {
+    for (int rows = 64; rows <= 256; rows += 64) {
+      if (rows > 64 && ceil_div(all_rows, rows - 64) == ceil_div(all_rows, rows)) continue;
       for (int cols = 8, last = 0; cols <= 256 && last < all_cols; last = cols, cols += std::min(cols, 16)) {
+        // A narrower tile that needs no more of them is better, unless this one is whole swizzled lines.
+        if (last > 0 && cols % 64 != 0 && ceil_div(all_cols, last) == ceil_div(all_cols, cols)) continue;
         s.tile = {rows, cols, 0};
         s.pingpong = false;
         tiles.push_back(s);
@@ -131,11 +134,17 @@ void Space::add_block_tiles(std::vector<Schedule>& tiles, MultiplyKind multiply)
 std::vector<Schedule> Space::spare_tiles() const {
   if (problem_.m <= 128) return {};
   std::vector<Schedule> tiles;
+  if (problem_.a.type == DType::kF32 && problem_.precision == Precision::kFma) {
+    add_fma_tiles_behind_tma(tiles);
+    tiles.resize(6);  // The largest.
+    return tiles;
+  }
   Schedule s = start("wgmma");
   s.swap = may_swap();
   for (const int cols : {112, 128, 144, 160, 176, 192, 240}) {
     s.tile = {128, cols, 0};
     s.pingpong = cols == 176 || cols == 192;
+    s.cluster[kCol] = cols == 144 || cols == 240 ? 2 : 1;
     if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }
   return tiles;

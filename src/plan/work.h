@@ -39,7 +39,7 @@ struct TileOrder {
   bool persistent = false;
   ir::Coord extents;
   ir::Coord last_origin;              // If set, a tile that would start later moves back to here.
-  ir::Expr count;                     // Of tiles, in all batches and splits.
+  ir::Expr count;                     // Of tiles, in all batches and splits; only a bound unless persistent.
   std::optional<Divisor> per_matrix;  // If there is more than one batch or split.
   Divisor splits;                     // Through workspace.
   Divisor across;                     // Tiles in a row.
