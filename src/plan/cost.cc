@@ -61,7 +61,9 @@ class Model {
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const double line_bytes = 1.0 * side.tiles() * s_.tile[2] * size_of(side.type);
-      const double bytes = is_tma() ? side.tiles() * side.shared.bytes() : s_.tile[axis] * line_bytes;
+      const bool straddles = side.access.inner == kRow && s_.tile[axis] * size_of(side.type) % 128 != 0;
+      const double bytes = (is_tma() ? side.tiles() * side.shared.bytes() : s_.tile[axis] * line_bytes) *
+                           (straddles ? 1 + c_.straddle_share : 1);
       const double zeros = zero_lines(axis) * line_bytes;
       step_bytes_[axis] = bytes - zeros / t_.tiles[axis];
       loaded_bytes_ += bytes;
@@ -76,7 +78,7 @@ class Model {
     const double exposed =
         s_.pingpong ? std::max(store + epilogue - main, 0.0) / 2 + (store + epilogue) * c_.pingpong_share
                     : (epilogue + store * (s_.defer ? c_.deferred_share : c_.buffered_share)) / together_;
-    const double shared = shared_us();
+    const double shared = shared_us() * (1 + c_.idle_sm_slowdown * std::max(1 - blocks_ / card_sms_, 0.0));
     const auto wave = [&](double cycles, double blocks) {
       return slowest({cycles / c_.cycles_per_us, blocks * shared});
     };
@@ -89,10 +91,12 @@ class Model {
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start() const {
     const double us = c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
-    if (roomy_ && t_.steps > s_.stages) return us + c_.roomy_launch;
+    const double dram_us = dram_bytes_ * blocks_ / c_.dram_bytes_per_us;
+    if (roomy_ && t_.steps > s_.stages)
+      return us + c_.roomy_launch - c_.roomy_saving * dram_us / (dram_us + 20);
     if (2 * blocks_ > sms_ && !roomy_) return us + c_.late_launch;
-    const double prefetched = std::min(1.0 * s_.lookahead / t_.steps, 1.0) * dram_bytes_ * blocks_;
-    return us - std::min(prefetched / c_.dram_bytes_per_us, 2.0) * c_.prefetch_saving;
+    return us -
+           std::min(dram_us * std::min<double>(s_.lookahead, t_.steps) / t_.steps, 2.0) * c_.prefetch_saving;
   }
 
   bool is_tma() const { return s_.loader == LoaderKind::kTma; }
@@ -131,7 +135,9 @@ class Model {
   // That a step of wgmma writes to shared memory and reads from it.
   double shared_bytes() const {
     const double line_bytes = s_.tile[2] * size_of(p_.a.type);
-    const int row_reads = t_.sides[kRow].in_registers ? t_.sides[kRow].matrices : terms();
+    const Side& lhs = t_.sides[kRow];
+    const double row_reads =
+        !lhs.in_registers ? terms() : lhs.matrices * (lhs.access.inner == kRow ? c_.gather_reads : 1);
     return loaded_bytes_ +
            s_.tile[kRow] / 64.0 * line_bytes * (64 * row_reads * s_.warps[kCol] + s_.tile[kCol] * terms());
   }
@@ -141,9 +147,9 @@ class Model {
     const Side& lhs = t_.sides[kRow];
     const int warpgroups = t_.tile_warps / 4;
     const double words = lhs.in_registers ? t_.warp_tile[kRow] * s_.tile[2] / 32.0 : 0;
-    const double gathers = lhs.access.inner == kRow ? lhs.matrices : 0;
-    const double own = (t_.promotes ? t_.sums * c_.promote_cycles : 0) +
-                       words * (lhs.parts() * c_.fragment_cycles + gathers * c_.gather_cycles);
+
+    const double own =
+        (t_.promotes ? t_.sums * c_.promote_cycles : 0) + words * lhs.parts() * c_.fragment_cycles;
     const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0}) + c_.step_cycles;
   }
