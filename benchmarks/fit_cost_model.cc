@@ -35,6 +35,8 @@ struct Timed {
 struct Sample {
   Problem problem;
   std::vector<Timed> timings;
+  // Products that wait for DRAM time far more steadily than those that the card's power limits.
+  double weight() const { return problem.m <= 128 && best_us() > 10 ? 2 : 1; }
   double best_us() const { return std::ranges::min(timings, {}, &Timed::us).us; }
 };
 
@@ -81,11 +83,12 @@ Vector residuals(const std::vector<Sample>& samples, const Point& point, const P
       errors.push_back(std::log(std::max(us, 0.1) / timed.us));
       weights.push_back(0.25 + std::pow(best / timed.us, 6));
     }
+    const double weight = sample.weight();
     const double mean = std::inner_product(errors.begin(), errors.end(), weights.begin(), 0.0) /
                         std::accumulate(weights.begin(), weights.end(), 0.0);
     for (size_t i = 0; i < errors.size(); ++i) {
-      const double error = errors[i] - 0.75 * mean;
-      all.push_back(weights[i] * error / std::sqrt(1 + std::abs(error) / 0.05));
+      const double error = errors[i] - 0.8 * mean;
+      all.push_back(weight * weights[i] * error / std::sqrt(1 + std::abs(error) / 0.05));
     }
   }
   for (size_t i = 0; i < kCount; ++i) all.push_back(0.03 * (point[i] - start[i]));

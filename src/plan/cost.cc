@@ -10,6 +10,8 @@ namespace {
 
 using enum MultiplyKind;
 
+constexpr double kMmaSlowdown = 1.35;  // mma.sync reaches three quarters of the tensor cores' peak.
+
 // A GPU's rates beside an H100's: mma.sync and FMA for each SM and cycle, and the whole card's memory.
 struct Rates {
   double mma = 1;
@@ -67,6 +69,7 @@ class Model {
       const double zeros = zero_lines(axis) * line_bytes;
       step_bytes_[axis] = bytes - zeros / t_.tiles[axis];
       loaded_bytes_ += bytes;
+
       if (is_tma()) zero_bytes_ += zeros / side.multicast / std::min<double>(t_.tiles[axis], waves_);
     }
     dram_bytes_ = dram_bytes() / blocks_;
@@ -91,10 +94,10 @@ class Model {
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start() const {
     const double us = c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
+    const bool crowded = 2 * blocks_ > sms_;
+    if (roomy_ && t_.steps > s_.stages) return us + (crowded && t_.splits == 1 ? 0 : c_.roomy_launch);
+    if (crowded && !roomy_) return us + c_.late_launch;
     const double dram_us = dram_bytes_ * blocks_ / c_.dram_bytes_per_us;
-    if (roomy_ && t_.steps > s_.stages)
-      return us + c_.roomy_launch - c_.roomy_saving * dram_us / (dram_us + 20);
-    if (2 * blocks_ > sms_ && !roomy_) return us + c_.late_launch;
     return us -
            std::min(dram_us * std::min<double>(s_.lookahead, t_.steps) / t_.steps, 2.0) * c_.prefetch_saving;
   }
@@ -113,12 +116,12 @@ class Model {
   // For one tile, of L2, DRAM or the card's power.
   double shared_us() const {
     const double l2 = t_.steps * l2_step_bytes() + result_bytes() * t_.splits / blocks_;
-    const double dram = dram_bytes_;
+
     const double multiply = peak_cycles() / card_sms_ / c_.cycles_per_us * c_.multiply_energy;
     const double steps =
         s_.multiply == kWgmma ? t_.steps * (multiply + shared_bytes() * c_.shared_energy) : 0;
-    const double energy = steps + l2 * c_.l2_energy + dram * c_.dram_energy;
-    return slowest({l2 / c_.l2_bytes_per_us, dram / c_.dram_bytes_per_us, energy}) / rates_.memory;
+    const double energy = steps + l2 * c_.l2_energy + dram_bytes_ * c_.dram_energy;
+    return slowest({l2 / c_.l2_bytes_per_us, dram_bytes_ / c_.dram_bytes_per_us, energy}) / rates_.memory;
   }
 
   int terms() const {
@@ -156,7 +159,7 @@ class Model {
 
   double warp_step_cycles() const {
     double loads = 0, copy_cycles = 0;  // Of all warps.
-    double slowdown = s_.multiply == kFma ? c_.fma_slowdown : c_.mma_slowdown;
+    double slowdown = s_.multiply == kFma ? c_.fma_slowdown : kMmaSlowdown;
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const int vector = side.async && side.shared.inner != side.access.inner ? 1 : side.access.vector;
@@ -292,7 +295,8 @@ class Model {
   std::array<double, 2> step_bytes_;  // That an average step reads of each side.
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
   double zero_bytes_ = 0;             // Those that the slowest SM asks for, on average.
-  double dram_bytes_;                 // For one tile.
+
+  double dram_bytes_;  // For one tile.
 };
 
 }  // namespace

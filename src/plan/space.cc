@@ -77,8 +77,11 @@ std::vector<Schedule> Space::tiles() const {
   if (suits("wgmma")) {
     add_wgmma_tiles(tiles);
     // mma.sync wins only where a repack costs more than a skinny product. It also rounds in its own way.
+    const auto must_repack = [](const Side& side) {
+      return side.repacked && (!side.source.tma || size_of(side.type) == 1);
+    };
     const Tiling wgmma = make_tiling(problem_, fit(start("wgmma"), problem_, target_), target_);
-    if (std::min(problem_.m, problem_.n) <= 128 && std::ranges::any_of(wgmma.sides, &Side::repacked) &&
+    if (std::min(problem_.m, problem_.n) <= 128 && std::ranges::any_of(wgmma.sides, must_repack) &&
         !problem_.batch_invariant)
       add_block_tiles(tiles, kMma);
   } else if (suits("mma-pipelined")) {
@@ -104,7 +107,8 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
         if (last > 0 && cols % 64 != 0 && ceil_div(all_cols, last) == ceil_div(all_cols, cols)) continue;
         s.tile = {rows, cols, 0};
         s.pingpong = false;
-        tiles.push_back(s);
+        // Flat tiles load the most for their work, so they are for flat products.
+        if (rows > 64 || cols <= 128 || all_rows <= 128 || problem_.groups > 0) tiles.push_back(s);
         s.pingpong = true;
         if (rows <= 128 && has_many_waves(s)) tiles.push_back(s);
       }
@@ -226,7 +230,9 @@ void Space::offer_rings(Schedule s, const Visit& visit) const {
     s.tile[2] = line_bytes / size_of(problem_.a.type);
     s.stages = 0;
     if (line_bytes > 128) offer_with_splits(s, visit);
-    if (s.cluster[kRow] * s.cluster[kCol] > 2) continue;
+    // Two blocks that land on one SM slow each other, unless they have little to do but wait for DRAM.
+    const bool is_thin = std::min(s.tile[kRow], s.tile[kCol]) <= 16 && s.cluster == ir::Shape{1, 1};
+    if (!is_thin && problem_.k > 4 * s.tile[2]) continue;
     Schedule half = s;
     half.blocks = 2;
     s.stages = fit(half, problem_, target_).stages;
