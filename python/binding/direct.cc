@@ -160,7 +160,7 @@ class CallReader {
   template <typename T>
   void append(char kind, const T& value) {
     signature_ += kind;
-    signature_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    signature_.append(reinterpret_cast<const char*>(&value), sizeof(T));
   }
 
   bool refuse_gradients_;

@@ -149,12 +149,12 @@ class Bench {
   }
 
  private:
-  std::optional<Executable> check(Scratch& scratch, Plan plan, Timing& timing) const {
+  std::optional<Executable> check(Scratch& scratch, const Plan& plan, Timing& timing) const {
     const double slowest_rate = kSlowestOperationsPerSecondPerSm * plan.target.usable_sms();
     const Watchdog watchdog(fmt::format("{} on {}", timing.schedule, to_string(plan.problem)),
                             kPatienceSeconds + operations(plan.problem) / slowest_rate);
     try {
-      Executable executable(gpu_, std::move(plan), options_.compile.disabled_passes);
+      Executable executable(gpu_, plan, options_.compile.disabled_passes);
       const Verdict verdict = scratch.check(executable, Coverage::kSample);
       timing.correct = verdict.ok();
       timing.relative_error = verdict.relative_error;
@@ -188,7 +188,7 @@ class Bench {
     std::vector<std::optional<Executable>> executables(job.plans.size());
     const auto start = std::chrono::steady_clock::now();
     for (size_t i = 0; i < executables.size(); ++i) {
-      if (job.plans[i]) executables[i] = check(scratch, std::move(*job.plans[i]), result.timings[i]);
+      if (job.plans[i]) executables[i] = check(scratch, *job.plans[i], result.timings[i]);
       if (executables[i]) contenders.push_back(scratch.contender(*executables[i]));
     }
     if (contenders.empty()) return;

@@ -19,7 +19,7 @@ ir::Kernel build_kernel(const Plan& plan, const Launch& launch) {
     kernel.parameters.push_back(
         {parameter.variable, std::holds_alternative<TensorMapRecipe>(parameter.value)});
   }
-  KernelBuilder b(std::move(kernel), plan.target.sm, product && plan.schedule.loader == LoaderKind::kTma);
+  KernelBuilder b(kernel, plan.target.sm, product && plan.schedule.loader == LoaderKind::kTma);
   if (product) {
     build_product(b, plan.schedule, *product);
   } else if (repack) {

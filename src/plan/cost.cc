@@ -95,7 +95,7 @@ class Model {
   double start() const {
     const double us = c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
     const bool crowded = 2 * blocks_ > sms_;
-    if (roomy_ && t_.steps > s_.stages) return us + (crowded && t_.splits == 1 ? 0 : c_.roomy_launch);
+    if (roomy_ && t_.steps > s_.stages) return us + (crowded ? 0 : c_.roomy_launch);
     if (crowded && !roomy_) return us + c_.late_launch;
     const double dram_us = dram_bytes_ * blocks_ / c_.dram_bytes_per_us;
     return us -
@@ -238,26 +238,16 @@ class Model {
     return matrices * t_.extents[axis] * p_.k * size_of(side.type) * side.matrices;
   }
 
-  // A wave reads its rows and columns once. The next reads them again, unless L2 has kept them.
   double dram_bytes() const {
-    const double band = std::min<double>(s_.band, t_.tiles[kRow]);
-    const double across = std::clamp<double>(sms_ * together_ / t_.cluster_blocks / band, 1, t_.tiles[kCol]);
-    const auto rereads = [&](double times, double bytes_between) {
-      return 1 + (times - 1) / (1 + square(square(c_.l2_bytes / bytes_between)));
-    };
-    const double rows = band * s_.cluster[kRow] * step_bytes_[kRow] * t_.steps;
-    const double col = s_.cluster[kCol] * step_bytes_[kCol] * t_.steps;
-    const double col_times = p_.groups > 0 ? 1 : t_.tiles[kRow] / band;
-    const auto read = [&](Axis axis) {
+    double bytes = result_bytes();
+    for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const int run = (side.access.inner == kCol ? s_.tile[2] : s_.tile[axis]) * size_of(side.type);
-      const double readers = std::max<double>(
-          t_.tiles[ir::other(axis)] / (axis == kCol ? std::max<double>(p_.groups, 1) : 1), 1);
-      const double again = (1 - 1 / readers) * c_.reread_share;
-      return operand_bytes(axis) * (1 + c_.burst_bytes / run + again);
-    };
-    return read(kRow) * rereads(t_.tiles[kCol] / across, rows + across * col) +
-           read(kCol) * rereads(col_times, rows + t_.tiles[kCol] * col) + result_bytes();
+      const double matrices = axis == kCol ? std::max<double>(p_.groups, 1) : 1;
+      const double readers = std::max(t_.tiles[ir::other(axis)] / matrices, 1.0);
+      bytes += operand_bytes(axis) * (1 + c_.burst_bytes / run + (1 - 1 / readers) * c_.reread_share);
+    }
+    return bytes;
   }
 
   double reduction() const {

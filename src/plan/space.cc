@@ -38,6 +38,9 @@ bool epilogue_would_spill(const Problem& problem, const Schedule& s, const Tilin
   return t.out.vector * size_of(t.out_type) < 16 || !std::ranges::all_of(problem.inputs, &Input::is_scalar);
 }
 
+// Whichever side of wgmma it is put on.
+bool must_repack(const Side& side) { return side.repacked && (!side.source.tma || size_of(side.type) == 1); }
+
 // The cluster of two that shares the larger operand.
 ir::Shape pair_for(const Schedule& s) {
   return s.tile[kRow] >= s.tile[kCol] ? ir::Shape{1, 2} : ir::Shape{2, 1};
@@ -77,12 +80,9 @@ std::vector<Schedule> Space::tiles() const {
   if (suits("wgmma")) {
     add_wgmma_tiles(tiles);
     // mma.sync wins only where a repack costs more than a skinny product. It also rounds in its own way.
-    const auto must_repack = [](const Side& side) {
-      return side.repacked && (!side.source.tma || size_of(side.type) == 1);
-    };
     const Tiling wgmma = make_tiling(problem_, fit(start("wgmma"), problem_, target_), target_);
-    if (std::min(problem_.m, problem_.n) <= 128 && std::ranges::any_of(wgmma.sides, must_repack) &&
-        !problem_.batch_invariant)
+    const bool is_skinny = std::min(problem_.m, problem_.n) <= 128;
+    if (is_skinny && std::ranges::any_of(wgmma.sides, must_repack) && !problem_.batch_invariant)
       add_block_tiles(tiles, kMma);
   } else if (suits("mma-pipelined")) {
     add_block_tiles(tiles, kMma);
@@ -236,7 +236,7 @@ void Space::offer_rings(Schedule s, const Visit& visit) const {
     Schedule half = s;
     half.blocks = 2;
     s.stages = fit(half, problem_, target_).stages;
-    if (s.stages >= 4 && s.stages <= 8) offer_with_splits(s, visit);
+    if (s.stages >= 4 && s.stages <= 8) offer(s, visit);
   }
 }
 

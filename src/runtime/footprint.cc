@@ -27,7 +27,8 @@ bool reaches(std::span<const Footprint::Axis> axes, int64_t reach, int64_t dista
   const auto [extent, stride] = axes.front();
   const int64_t rest = reach - (extent - 1) * stride;
   for (int64_t i = std::min(extent - 1, distance / stride); i >= 0 && distance - i * stride <= rest; --i) {
-    if (--budget < 0 || reaches(axes.subspan(1), rest, distance - i * stride, budget)) return true;
+    --budget;
+    if (budget < 0 || reaches(axes.subspan(1), rest, distance - i * stride, budget)) return true;
   }
   return false;
 }

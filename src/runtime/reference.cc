@@ -63,8 +63,10 @@ struct Cursor {
   // The product here. Then moves on.
   double next() {
     const double product = a[i] * b[j];
-    if ((i += a_step) >= a.size()) i -= a.size();
-    if ((j += b_step) >= b.size()) j -= b.size();
+    i += a_step;
+    j += b_step;
+    if (i >= a.size()) i -= a.size();
+    if (j >= b.size()) j -= b.size();
     return product;
   }
 

@@ -28,7 +28,7 @@ int64_t padded_bytes(const Footprint& footprint) {
   return round_up(footprint.bytes + 2 * guard_bytes(footprint) + 512, 256);
 }
 
-const Problem& admitted(const Device& device, const Problem& problem) {
+Problem admitted(const Device& device, const Problem& problem) {
   validate(problem);
   device.admit(problem);
   return problem;

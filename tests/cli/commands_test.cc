@@ -54,7 +54,7 @@ TEST_F(Cli, CompileEmitsEachKindOfText) {
   expect_words(tilewright(problem + "--emit ir"), {"for "});
   expect_words(tilewright(problem + "--emit plan"), {"256x128x64 bf16"});
   EXPECT_EQ(tilewright(problem + "-o k.ptx"), "");
-  EXPECT_EQ(read("k.ptx"), report(problem)["ptx"]);
+  EXPECT_EQ(read("k.ptx"), report(problem)["ptx"].get<std::string>());
   EXPECT_NE(read("k.ptx"), tilewright(problem + "--static"));
   EXPECT_NE(read("k.ptx"), tilewright(problem + "--disable-pass hoist,simplify"));
 }
