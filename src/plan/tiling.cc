@@ -144,6 +144,12 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
     warps = t.consumer_warps + 4;  // Registers move between whole warpgroups.
     t.producer_registers = t.consumer_warps == 8 ? 40 : 32;
     available = t.consumer_registers = t.consumer_warps == 8 ? 232 : 160;
+    // The assembler overlaps an epilogue's elements until it runs out, so it gets all that a producer can
+    // spare.
+    if (t.consumer_warps == 8 && !p.epilogue.is_identity() && p.groups == 0) {
+      t.producer_registers = 24;
+      t.consumer_registers = 240;
+    }
   }
   t.threads = 32 * warps;
   t.spare_registers = available - needed;

@@ -65,8 +65,8 @@ TEST_F(Ptxas, DefaultsAreClean) {
   expect_no_complaints(cases);
 }
 
-// In a long epilogue the assembler overlaps elements until it has no register left, and may overshoot by one.
-TEST_F(Ptxas, FusedDefaultsSpillAtMostOneRegister) {
+TEST_F(Ptxas, FusedDefaultsAreClean) {
+  std::vector<Case> cases;
   for (const char* epilogue : {"gelu_tanh(acc + bias)", "acc + bias + residual", "silu(acc) * acc2"}) {
     for (const int k : {768, 4096}) {
       Problem problem = product_of(8192, 3072, k, {DType::kBF16});
@@ -74,11 +74,10 @@ TEST_F(Ptxas, FusedDefaultsSpillAtMostOneRegister) {
       for (const std::string& name : problem.epilogue.inputs)
         problem.inputs.push_back({.view = name == "bias" ? View{DType::kBF16, 0, 1} : problem.out});
       if (problem.inputs.empty()) problem.b.push_back(problem.b[0]);
-      EXPECT_THAT(complaints_about({problem}, {}),
-                  testing::MatchesRegex("([^\n]*, 4 bytes spill stores[^\n]*\n)?"))
-          << to_string(problem);
+      cases.push_back({problem});
     }
   }
+  expect_no_complaints(cases);
 }
 
 }  // namespace
