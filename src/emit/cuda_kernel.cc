@@ -106,10 +106,11 @@ class CudaWriter {
   }
 
   void operator()(const ir::Let& let) {
-    source_.line(
-        fmt::format("const {} {} = {};", cuda_type(let.variable->type), bind(let.variable), text(let.value)));
+    const std::string value = text(let.value);
+    source_.declare(fmt::format("const {}", cuda_type(let.variable->type)),
+                    bind(let.variable) + " = " + value);
   }
-  void operator()(const ir::Declare& declare) { source_.line(declaration(declare) + ";"); }
+  void operator()(const ir::Declare& declare) { write_declaration(declare, {}); }
   void operator()(const ir::Assign& assign) {
     const Expr& value = assign.value;
     const bool adds = value->op == Op::kAdd && value.operand(0) == assign.target;
@@ -155,8 +156,7 @@ class CudaWriter {
       const Expr initial =
           declare != nullptr && i + 1 < body.size() ? initial_value(declare->registers, body[i + 1]) : Expr();
       if (initial.defined()) {
-        const std::string declared = declaration(*declare);
-        source_.line(declared + " = " + (declare->registers.size() == 1 ? text(initial) : "{}") + ";");
+        write_declaration(*declare, initial);
         ++i;
       } else {
         std::visit(*this, body[i]);
@@ -167,11 +167,12 @@ class CudaWriter {
 
   std::string bind(const Expr& variable) { return variables_[variable] = names_.fresh(variable->name); }
 
-  std::string declaration(const ir::Declare& declare) {
+  void write_declaration(const ir::Declare& declare, const Expr& initial) {
     const ir::Array& array = *declare.registers.array;
-    const std::string& name = arrays_[array.serial] = names_.fresh(array.name);
-    return fmt::format("{} {}{}", cuda_type(array.type), name,
-                       array.size > 1 ? fmt::format("[{}]", array.size) : "");
+    std::string declarator = arrays_[array.serial] = names_.fresh(array.name);
+    if (array.size > 1) declarator += fmt::format("[{}]", array.size);
+    if (initial.defined()) declarator += " = " + (array.size == 1 ? text(initial) : "{}");
+    source_.declare(cuda_type(array.type), declarator);
   }
 
   Infix infix(const Expr& e) const { return to_infix(e, speller_); }

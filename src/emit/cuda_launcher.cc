@@ -232,7 +232,7 @@ class LauncherWriter {
       const Expr* given = std::get_if<Expr>(&value);
       if (given == nullptr || *given != e || inverted(e)) continue;
       const std::string name = names_.fresh(variable->name);
-      source_.line(fmt::format("const int64_t {} = {};", name, text(e)));
+      source_.declare("const int64_t", name + " = " + text(e));
       require(name, intersect(e->facts, {variable->facts.lo}),
               variable->facts);  // Only their size is in doubt.
       values_.emplace(e, name);

@@ -1,5 +1,7 @@
 #include "emit/cuda_source.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
 #include <utility>
@@ -61,6 +63,15 @@ void CudaSource::line(std::string_view text) {
     indent = indent_ + 4;
   }
   append(indent, text);
+}
+
+void CudaSource::declare(std::string_view type, std::string_view declarator) {
+  const std::string_view last = std::string_view(text_).substr(text_.rfind('\n', text_.size() - 2) + 1);
+  const bool follows_its_like =
+      last.starts_with(fmt::format("{:{}}{} ", "", indent_, type)) && last.ends_with(";\n");
+  if (!follows_its_like || last.size() + declarator.size() >= kColumns)
+    return line(fmt::format("{} {};", type, declarator));
+  text_.replace(text_.size() - 2, 2, fmt::format(", {};\n", declarator));
 }
 
 void CudaSource::comment(std::string_view text) {

@@ -11,6 +11,8 @@ namespace tw {
 class CudaSource {
  public:
   void line(std::string_view text);
+  // "type declarator;". Short ones of one type, one after another, share a line.
+  void declare(std::string_view type, std::string_view declarator);
   void comment(std::string_view text);
   void blank_line();
   void paragraph(std::string_view lines);  // As they are, after a blank line.

@@ -158,8 +158,8 @@ bool has_long_operand(const ir::Instruction* instruction) {
 
 void write_wrappers(CudaSource& source, std::span<const ir::Instruction* const> instructions) {
   if (instructions.empty()) return;
-  source.paragraph("#define DEVICE __device__ __forceinline__\n");
   if (std::ranges::any_of(instructions, has_long_operand)) source.paragraph(kGroupMacro);
+  source.paragraph("#define DEVICE __device__ __forceinline__\n");
   for (const ir::Instruction* instruction : instructions) write_wrapper(source, *instruction);
 }
 

@@ -15,7 +15,8 @@ class BlockPipeline : public Pipeline {
     consumer();
   }
 
-  std::vector<Fragment> multiply(const Tile& tile, const Body& /*between_steps*/) override {
+  std::vector<Fragment> multiply(const Tile& tile,
+                                 const KernelBuilder::LoopBody& /*between_steps*/) override {
     const bool direct = schedule_.loader == LoaderKind::kDirect;
     const bool even_slices = schedule_.tile[2] / product_.tiling.slice % 2 == 0;
     const bool prefetch = schedule_.prefetch && schedule_.stages > 1 && even_slices && !direct;

@@ -21,7 +21,7 @@ class Pipeline {
   virtual void take(const Body& body) { body(); }
 
   // The main loop, which returns the tile's sums. `between_steps` may run while the tensor cores are busy.
-  virtual std::vector<Fragment> multiply(const Tile& tile, const Body& between_steps) = 0;
+  virtual std::vector<Fragment> multiply(const Tile& tile, const KernelBuilder::LoopBody& between_steps) = 0;
 };
 
 // Every warp loads and multiplies: straight from global memory, or through a ring guarded by block barriers.

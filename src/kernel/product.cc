@@ -65,7 +65,8 @@ void build_product(KernelBuilder& b, const Schedule& schedule, const Product& pr
     for_each_tile(b, product.order, [&](const Tile& tile) {
       pipeline->take([&] {
         TileEpilogue epilogue(b, product.output, tile, accumulator_layout(schedule, product.tiling));
-        const std::vector<Fragment> sums = pipeline->multiply(tile, [&] { store.continue_deferred(); });
+        const std::vector<Fragment> sums =
+            pipeline->multiply(tile, [&](const Expr& step) { store.continue_deferred(step); });
         const auto finish = [&] {
           store.put(tile, [&](const Fragment& results) { epilogue.apply(sums, results); });
         };

@@ -74,13 +74,14 @@ class RolePipeline : public Pipeline {
     b_.assign(tiles_seen_, tiles_seen_ + 1);
   }
 
-  std::vector<Fragment> multiply(const Tile& /*tile*/, const Body& between_steps) override {
+  std::vector<Fragment> multiply(const Tile& /*tile*/,
+                                 const KernelBuilder::LoopBody& between_steps) override {
     if (schedule_.multiply == MultiplyKind::kWgmma) return multiply_by_warpgroups(between_steps);
     WarpMultiply multiply(b_, schedule_, product_);
-    for_each_step([&](const Expr&) {
+    for_each_step([&](const Expr& step) {
       multiply.step(stage_at(tiling_, b_.shared() + stage_offset()));
       release_after_loads();
-      between_steps();
+      between_steps(step);
     });
     return multiply.sums();
   }
@@ -154,7 +155,7 @@ class RolePipeline : public Pipeline {
     release(cursor_.slot);
   }
 
-  std::vector<Fragment> multiply_by_warpgroups(const Body& between_steps) {
+  std::vector<Fragment> multiply_by_warpgroups(const KernelBuilder::LoopBody& between_steps) {
     WarpgroupMultiply multiply(b_, schedule_, product_);
     const bool delayed = multiply.leaves_step_in_flight();
     const Expr previous = delayed ? b_.mutable_value("previous_slot", 0, {0, schedule_.stages - 1}) : Expr();
@@ -169,7 +170,7 @@ class RolePipeline : public Pipeline {
       } else {
         release(cursor_.slot);
       }
-      between_steps();
+      between_steps(step);
     });
     if (delayed) {
       multiply.wait(0);

@@ -47,7 +47,6 @@ Store::Store(KernelBuilder& b, const Schedule& schedule, const Product& product)
 
 void Store::put(const Tile& tile, const std::function<void(const Fragment&)>& compute) {
   if (deferred_) {
-    flush_deferred();
     compute(deferred_->results);
     b_.assign(deferred_->tile.out_batch, tile.out_batch);
     for (const Axis axis : {kRow, kCol}) {
@@ -64,20 +63,20 @@ void Store::put(const Tile& tile, const std::function<void(const Fragment&)>& co
   store_chunks(results, tile);
 }
 
-void Store::continue_deferred() {
-  if (!deferred_) return;
-  b_.when(deferred_->next_chunk < staging_.chunks, [&] {
+void Store::continue_deferred(const Expr& step) {
+  if (deferred_)
+    store_deferred(min(select(equal(step, product_.steps - 1), staging_.chunks, step + 1), staging_.chunks));
+}
+
+void Store::store_deferred(const Expr& chunks_due) {
+  b_.repeat_while(deferred_->next_chunk < chunks_due, [&] {
     store_chunks(deferred_->results, deferred_->tile, deferred_->next_chunk);
     b_.assign(deferred_->next_chunk, deferred_->next_chunk + 1);
   });
 }
 
-void Store::flush_deferred() {
-  b_.repeat_while(deferred_->next_chunk < staging_.chunks, [&] { continue_deferred(); });
-}
-
 void Store::finish() {
-  if (deferred_) flush_deferred();
+  if (deferred_) store_deferred(staging_.chunks);
   if (product_.tiling.store == StoreKind::kTma) b_.emit(isa::tma_wait_read(0));
 }
 

@@ -13,13 +13,13 @@ class Store {
 
   // Stores the results that `compute` puts in the fragment that it is given; or, if deferred, keeps them.
   void put(const Tile& tile, const std::function<void(const Fragment&)>& compute);
-  // Stores one chunk of the results that are kept, if any are.
-  void continue_deferred();
+  // Stores one chunk of the results that are kept, if any are; at the last step, all that are left.
+  void continue_deferred(const Expr& step);
   // Completes every store, before the block exits.
   void finish();
 
  private:
-  void flush_deferred();
+  void store_deferred(const Expr& chunks_due);
   void store_chunks(const Fragment& results, const Tile& tile, const Expr& only = {});
   void store_chunk(const ChunkRun& run, const Fragment& chunk, const Tile& tile, const Coord& at,
                    const Expr& index);

@@ -95,7 +95,8 @@ class Model {
   double start() const {
     const double us = c_.launch + (t_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
     const bool crowded = 2 * blocks_ > sms_;
-    if (roomy_ && t_.steps > s_.stages) return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * t_.steps) : c_.roomy_launch);
+    if (roomy_ && t_.steps > s_.stages)
+      return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * t_.steps) : c_.roomy_launch);
     if (crowded && !roomy_) return us + c_.late_launch;
     const double dram_us = dram_bytes_ * blocks_ / c_.dram_bytes_per_us;
     return us -

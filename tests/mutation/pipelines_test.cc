@@ -86,15 +86,8 @@ TEST(MbarrierRing, PingPong) {
 }
 
 TEST(MbarrierRing, DeferredStore) {
-  const char* never =
-      "this stores a first chunk that is still left at a tile's end, and the tile's first step has stored it";
   expect_flagged({"wgmma,tile=64x128,stages=2,defer=1", kTwoSms}, kBF16, {{384, 128, 256}, {384, 128, 64}},
-                 {kConsumersWait,
-                  {"matmul: cp.async.bulk.wait_group #3", never},
-                  {"matmul: bar.warp.sync #5", never},
-                  {"matmul: fence.proxy.async #3", never},
-                  {"matmul: bar.warp.sync #6", never},
-                  {"matmul: cp.async.bulk.commit_group #3", never}});
+                 {kConsumersWait});
 }
 
 TEST(MbarrierRing, OperandInRegisters) {
