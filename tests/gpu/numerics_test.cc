@@ -1,3 +1,4 @@
+#include <cfloat>
 #include <cmath>
 
 #include "cases/array.h"
@@ -53,6 +54,36 @@ TEST_F(Numerics, F32IsNeverSilentlyTf32) {
   const Array a(kF32, 1, 1, all(1)), b(kF32, 1, 1, all(2049)), out(kF32, 1, 1);
   matmul({a, b, out});
   EXPECT_THAT(out.read(), ElementsAre(2049));
+}
+
+TEST_F(Numerics, Tf32RoundsToNearest) {
+  const Array a(kF32, 1, 1, all(1)), b(kF32, 1, 1, all(4099)), out(kF32, 1, 1);
+  for (const std::string& schedule : families()) {
+    if (schedule == "fma") continue;
+    matmul({a, b, out}, {.precision = tilewright::Precision::kTf32, .schedule = schedule});
+    EXPECT_THAT(out.read(), ElementsAre(4100)) << schedule;
+  }
+}
+
+TEST_F(Numerics, SplitKeepsTheRangeOfF32AndItsInfinitiesAndNaNs) {
+  const std::vector<float> x = {0, 1, -0.7F, 1 + 0x1p-20F, 3e30F, -7e-31F, FLT_MAX, INFINITY, -INFINITY, NAN};
+  const int64_t count = std::ssize(x);
+  const Array a(kF32, count, 1, [&](int64_t row, int64_t) { return x[row]; }), out(kF32, count, count);
+  for (const std::string& schedule : families()) {
+    matmul({a, a.transposed(), out}, {.precision = tilewright::Precision::kSplit, .schedule = schedule});
+    const std::vector<double> products = out.read();
+    for (int64_t i = 0; i < count * count; ++i) {
+      const float left = x[i / count], right = x[i % count], expected = left * right;
+      SCOPED_TRACE(testing::Message() << left << " x " << right << " under " << schedule);
+      if (std::isfinite(expected)) {
+        EXPECT_NEAR(products[i], expected, 0x1p-20 * std::abs(expected));
+      } else if (std::isfinite(left) && std::isfinite(right)) {
+        EXPECT_FALSE(std::isfinite(products[i]));  // The parts of an overflow may disagree in sign.
+      } else {
+        EXPECT_THAT(products[i], testing::NanSensitiveDoubleEq(expected));
+      }
+    }
+  }
 }
 
 TEST_F(Numerics, IntegerProductsAreWide) {
