@@ -49,8 +49,7 @@ const char* launch(void (*kernel)(Parameters...), Grid grid, cudaStream_t stream
 constexpr std::string_view kTensorMapHelper =
     R"(// Dimensions are innermost first, and strides are in bytes. Elements out of bounds read as zero.
 const char* make_map(CUtensorMap& map, int64_t base, CUtensorMapDataType type, std::array<int64_t, 3> extents,
-                     std::array<int64_t, 2> strides, std::array<uint32_t, 3> box, CUtensorMapSwizzle swizzle,
-                     CUtensorMapL2promotion promotion) {
+                     std::array<int64_t, 2> strides, std::array<uint32_t, 3> box, CUtensorMapSwizzle swizzle) {
   static const auto encode = [] {
     void* function = nullptr;
     cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
@@ -61,7 +60,7 @@ const char* make_map(CUtensorMap& map, int64_t base, CUtensorMapDataType type, s
   const cuuint64_t pitches[] = {cuuint64_t(strides[0]), cuuint64_t(strides[1])};
   const cuuint32_t steps[] = {1, 1, 1};
   const auto status = encode(&map, type, 3, reinterpret_cast<void*>(base), sizes, pitches, box.data(), steps,
-                             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, promotion, {});
+                             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, {});
   return status == CUDA_SUCCESS ? nullptr : "the driver refused a tensor map for these sizes and strides";
 }
 )";
@@ -249,13 +248,12 @@ class LauncherWriter {
   std::string make_map(const std::string& wanted, const TensorMapRecipe& map) {
     std::string name = names_.fresh(wanted);
     source_.line("CUtensorMap " + name + ";");
-    return_error_of(fmt::format(
-        "make_map({}, {}, CU_TENSOR_MAP_DATA_TYPE_{}, {{{}, {}, {}}}, {{{}, {}}}, {{{}}}, "
-        "CU_TENSOR_MAP_SWIZZLE_{}, "
-        "CU_TENSOR_MAP_L2_PROMOTION_{}{})",
-        name, argument(map.base), map_type(map), text(map.extents[0]), text(map.extents[1]),
-        text(map.extents[2]), text(map.strides[0]), text(map.strides[1]), fmt::join(map.box, ", "),
-        width(map.swizzle_bytes), map.l2_promotion_bytes > 0 ? "L2_" : "", width(map.l2_promotion_bytes)));
+    return_error_of(
+        fmt::format("make_map({}, {}, CU_TENSOR_MAP_DATA_TYPE_{}, {{{}, {}, {}}}, {{{}, {}}}, {{{}}}, "
+                    "CU_TENSOR_MAP_SWIZZLE_{})",
+                    name, argument(map.base), map_type(map), text(map.extents[0]), text(map.extents[1]),
+                    text(map.extents[2]), text(map.strides[0]), text(map.strides[1]),
+                    fmt::join(map.box, ", "), width(map.swizzle_bytes)));
     return name;
   }
 

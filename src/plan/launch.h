@@ -19,7 +19,7 @@ struct Argument {
 };
 
 // What to pass to cuTensorMapEncodeTiled. Dimensions are innermost first; there is no interleave, element
-// strides are 1, and elements out of bounds read as zero.
+// strides are 1, L2 fetches 128 bytes at a time, and elements out of bounds read as zero.
 struct TensorMapRecipe {
   Argument base;
   int element_bytes = 2;
@@ -28,7 +28,6 @@ struct TensorMapRecipe {
   std::array<ir::Expr, 2> strides;  // In bytes, of the outer two dimensions.
   std::array<int, 3> box;
   int swizzle_bytes = 0;  // 0, 32, 64 or 128.
-  int l2_promotion_bytes = 128;
 };
 
 // A kernel parameter, of its variable's type, and how the host fills it.

@@ -32,7 +32,6 @@ struct TensorMapShape {
   std::array<uint64_t, 2> strides;
   std::array<uint32_t, 3> box;
   int swizzle_bytes = 0;
-  int l2_promotion_bytes = 0;
 };
 
 // A LaunchParameter, evaluated: `value` plus the call's argument in `slot`, if it names one. With a shape,

@@ -135,10 +135,6 @@ Plan plan_for(const Device& device, const Problem& problem, const Choices& choic
   }
 }
 
-Prepared find_prepared(Device& device, const Problem& problem, const Choices& choices) {
-  return table().find(key_of(device, problem, choices));
-}
-
 Prepared prepare(Device& device, const Problem& problem, const Choices& choices) {
   const std::string_view key = key_of(device, problem, choices);
   if (Prepared found = table().find(key)) return found;

@@ -25,10 +25,6 @@ Plan plan_for(Target target, const Problem& problem, const Choices& choices = {}
 std::shared_ptr<const Executable> prepare(Device& device, const Problem& problem,
                                           const Choices& choices = {});
 
-// As `prepare`, but null instead of planning, so that a caller can release a lock of its own first.
-std::shared_ptr<const Executable> find_prepared(Device& device, const Problem& problem,
-                                                const Choices& choices = {});
-
 // Makes `prepare` plan afresh. Kernels stay compiled.
 void forget_prepared();
 

@@ -23,8 +23,7 @@ Parameter evaluated(const TensorMapRecipe& recipe, const ir::Bindings& bindings)
   const auto value = [&](const ir::Expr& expr) { return ir::evaluate(expr, bindings); };
   TensorMapShape shape{.element_bytes = recipe.element_bytes,
                        .round_to_tf32 = recipe.round_to_tf32,
-                       .swizzle_bytes = recipe.swizzle_bytes,
-                       .l2_promotion_bytes = recipe.l2_promotion_bytes};
+                       .swizzle_bytes = recipe.swizzle_bytes};
   std::ranges::transform(recipe.extents, shape.extents.begin(), value);
   std::ranges::transform(recipe.strides, shape.strides.begin(), value);
   std::ranges::copy(recipe.box, shape.box.begin());
@@ -66,16 +65,6 @@ struct Loan {
 };
 
 }  // namespace
-
-void set_alignments(Problem& problem, Arguments arguments) {
-  const auto set = [&](View& view, size_t slot) { view.alignment = alignment_of(arguments[slot], 16); };
-  set(problem.a, kSlotA);
-  set(problem.out, kSlotOut);
-  for (size_t i = 0; i < problem.b.size(); ++i) set(problem.b[i], kSlotB + i);
-  for (size_t i = 0; i < problem.inputs.size(); ++i) {
-    if (!problem.inputs[i].is_scalar) set(problem.inputs[i].view, kFirstInput + i);
-  }
-}
 
 Executable::Executable(Device& device, const Plan& plan, std::span<const std::string> disabled_passes)
     : device_(&device),

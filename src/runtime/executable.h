@@ -17,9 +17,6 @@ using Arguments = std::span<const uint64_t>;
 inline constexpr size_t kMaxArguments = 64;
 inline constexpr int kWorkspaceAlignment = 256;
 
-// Sets each view's alignment to that of its address.
-void set_alignments(Problem& problem, Arguments arguments);
-
 // A plan, compiled for a device, with all that does not depend on addresses worked out.
 class Executable {
  public:

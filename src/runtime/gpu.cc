@@ -17,14 +17,14 @@ constexpr int kOldestSm = 75;
 constexpr uint64_t kIdlePoolBytes = 256 << 20;  // Workspace that stays ours between calls.
 constexpr int64_t kWidestPitch = 1 << 30;       // The driver's limit is just under twice this.
 
-// The driver's code for a width in bytes: 0 for none, then 1, 2, 3 as it doubles from `narrowest`.
-int width_code(int bytes, int narrowest) { return std::bit_width(static_cast<unsigned>(bytes / narrowest)); }
-
 void encode_tensor_map(const TensorMapShape& shape, void* base, EncodedTensorMap& map) {
   static constexpr uint32_t kElementStrides[] = {1, 1, 1};
+  constexpr int kPromoteTo128Bytes = 2;
+  const int swizzle =
+      std::bit_width(static_cast<unsigned>(shape.swizzle_bytes / 32));  // 0, 32, 64 and 128 are 0 to 3.
   TW_CU(cuTensorMapEncodeTiled, &map, data_type_of(shape), 3, base, shape.extents.data(),
-        shape.strides.data(), shape.box.data(), kElementStrides, /*interleave=*/0,
-        width_code(shape.swizzle_bytes, 32), width_code(shape.l2_promotion_bytes, 64), /*oob_fill=*/0);
+        shape.strides.data(), shape.box.data(), kElementStrides, /*interleave=*/0, swizzle,
+        kPromoteTo128Bytes, /*oob_fill=*/0);
 }
 
 void launch_step(const Step& step, std::span<const uint64_t> arguments, Stream stream) {
