@@ -1,6 +1,7 @@
 #include "emit/cuda_wrapper.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
