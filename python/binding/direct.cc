@@ -160,7 +160,8 @@ class CallReader {
   template <typename T>
   void append(char kind, const T& value) {
     signature_ += kind;
-    signature_.append(reinterpret_cast<const char*>(&value), sizeof(T));
+    signature_.append(reinterpret_cast<const char*>(&value),
+                      sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   }
 
   bool refuse_gradients_;
