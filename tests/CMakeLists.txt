@@ -9,7 +9,7 @@ tw_test(sim tw_sim)
 tw_test(mutation tw_runtime)
 tw_test(formats tw_formats)
 
-add_library(tw_cases STATIC cases/case.cc cases/random_cases.cc)
+add_library(tw_cases STATIC cases/case.cc cases/ptxas.cc cases/random_cases.cc)
 target_include_directories(tw_cases PUBLIC .)
 target_link_libraries(tw_cases PUBLIC tw_api GTest::gtest)
 target_compile_options(tw_cases PRIVATE -O0)

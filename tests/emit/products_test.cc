@@ -10,6 +10,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "cases/forwarding_device.h"
 #include "cases/temporary_folder.h"
 #include "plan/choose.h"
 #include "runtime/compile.h"
@@ -74,36 +75,17 @@ TEST(Cuda, IsUnder500LinesForEveryPresetAndDefault) {
 }
 
 // The simulator, running the kernels of a given module in place of those that it is asked to load.
-class Understudy : public Device {
+class Understudy : public test::ForwardingDevice {
  public:
-  explicit Understudy(std::string ptx) : ptx_(std::move(ptx)) {}
+  explicit Understudy(std::string ptx) : ForwardingDevice(simulated_device(Target{})), ptx_(std::move(ptx)) {}
 
   Function load(const std::string& /*ptx*/, const std::string& kernel) override {
     const size_t middle = ptx_.find(fmt::format("{}{}E", kernel.size(), kernel));  // Of its mangled name.
     const size_t start = ptx_.rfind(' ', middle) + 1;
-    return real_.load(ptx_, ptx_.substr(start, ptx_.find_first_of("(\n", middle) - start));
-  }
-
-  bool is_simulator() const override { return true; }
-  void admit(const Problem& problem) const override { real_.admit(problem); }
-  Address allocate(int64_t bytes) override { return real_.allocate(bytes); }
-  void free(Address address) noexcept override { real_.free(address); }
-  void upload(Address to, const void* from, int64_t bytes) override { real_.upload(to, from, bytes); }
-  void download(void* to, Address from, int64_t bytes) override { real_.download(to, from, bytes); }
-  void copy(Address to, Address from, int64_t bytes) override { real_.copy(to, from, bytes); }
-  void fill_rows(Address to, uint8_t value, int64_t bytes, int64_t rows, int64_t pitch) override {
-    real_.fill_rows(to, value, bytes, rows, pitch);
-  }
-  void synchronize(Stream stream) override { real_.synchronize(stream); }
-  Address borrow(int64_t bytes, Stream stream) override { return real_.borrow(bytes, stream); }
-  void give_back(Address address, Stream stream) noexcept override { real_.give_back(address, stream); }
-  void launch(std::span<const Step> steps, std::span<const uint64_t> arguments,
-              std::span<const Footprint> operands, int64_t workspace_bytes, Stream stream) override {
-    real_.launch(steps, arguments, operands, workspace_bytes, stream);
+    return inner.load(ptx_, ptx_.substr(start, ptx_.find_first_of("(\n", middle) - start));
   }
 
  private:
-  Device& real_ = simulated_device(Target{});
   std::string ptx_;
 };
 

@@ -3,12 +3,7 @@
 
 #include <gmock/gmock.h>
 
-#include <fstream>
-#include <sstream>
-
-#include "cases/case.h"
-#include "cases/temporary_folder.h"
-#include "runtime/compile.h"
+#include "cases/ptxas.h"
 #include "runtime/parallel.h"
 
 namespace tw::test {
@@ -17,19 +12,12 @@ namespace {
 class Ptxas : public testing::Test {
  protected:
   void SetUp() override {
-    if (std::system("command -v ptxas >/dev/null") != 0) GTEST_SKIP() << "ptxas is not installed";
+    if (!has_ptxas()) GTEST_SKIP() << "ptxas is not installed";
   }
 };
 
 std::string complaints_about(const Case& c, const Target& target) {
-  const TemporaryFolder folder;
-  const std::string ptx = compile_to_text(plan_for(target, c.problem, {c.schedule}), Emit::kPtx);
-  std::ofstream(folder / "kernel.ptx") << ptx;
-  const std::string arch = target.name() + (ptx.find("sm_90a") == std::string::npos ? "" : "a");
-  const std::string command =
-      fmt::format("cd '{}' && ptxas --warn-on-spills -arch {} kernel.ptx 2>log", folder / "", arch);
-  EXPECT_EQ(std::system(command.c_str()), 0);
-  return (std::ostringstream() << std::ifstream(folder / "log").rdbuf()).str();
+  return assemble(c, target, "--warn-on-spills");
 }
 
 void expect_no_complaints(const std::vector<Case>& cases, const Target& target = {}) {

@@ -7,6 +7,7 @@
 #include <map>
 #include <sstream>
 
+#include "cases/forwarding_device.h"
 #include "ptx/reader.h"
 #include "runtime/scratch.h"
 #include "runtime/simulated_device.h"
@@ -52,7 +53,7 @@ std::string without_line(const std::string& text, int number) {
 }
 
 // The simulator, with kernels that can be swapped for others after they are loaded.
-class MutatingDevice final : public Device {
+class MutatingDevice final : public test::ForwardingDevice {
  public:
   struct Loaded {
     std::string name;
@@ -61,33 +62,18 @@ class MutatingDevice final : public Device {
   };
 
   std::list<Loaded> kernels;
-  Device& simulator = open_device("sim", "sm_90");
 
-  MutatingDevice() { target_ = simulator.target(); }
+  MutatingDevice() : ForwardingDevice(open_device("sim", "sm_90")) {}
 
   Function load(const std::string& ptx, const std::string& kernel) override {
-    return &kernels.emplace_back(Loaded{kernel, ptx, simulator.load(ptx, kernel)});
+    return &kernels.emplace_back(Loaded{kernel, ptx, inner.load(ptx, kernel)});
   }
 
   void launch(std::span<const Step> steps, std::span<const uint64_t> arguments,
               std::span<const Footprint> operands, int64_t workspace_bytes, Stream stream) override {
     std::vector<Step> swapped(steps.begin(), steps.end());
     for (Step& step : swapped) step.function = static_cast<Loaded*>(step.function)->running;
-    simulator.launch(swapped, arguments, operands, workspace_bytes, stream);
-  }
-
-  bool is_simulator() const override { return true; }
-  void admit(const Problem& problem) const override { simulator.admit(problem); }
-  Address allocate(int64_t bytes) override { return simulator.allocate(bytes); }
-  void free(Address address) noexcept override { simulator.free(address); }
-  void upload(Address to, const void* from, int64_t bytes) override { simulator.upload(to, from, bytes); }
-  void download(void* to, Address from, int64_t bytes) override { simulator.download(to, from, bytes); }
-  void copy(Address to, Address from, int64_t bytes) override { simulator.copy(to, from, bytes); }
-  void synchronize(Stream stream) override { simulator.synchronize(stream); }
-  Address borrow(int64_t bytes, Stream stream) override { return simulator.borrow(bytes, stream); }
-  void give_back(Address address, Stream stream) noexcept override { simulator.give_back(address, stream); }
-  void fill_rows(Address to, uint8_t value, int64_t bytes, int64_t rows, int64_t pitch) override {
-    simulator.fill_rows(to, value, bytes, rows, pitch);
+    inner.launch(swapped, arguments, operands, workspace_bytes, stream);
   }
 };
 
@@ -129,7 +115,7 @@ std::vector<Mutant> simulate_mutants(const std::vector<Problem>& problems, const
     for (const ptx::Instruction& instruction : module.kernel().instructions) {
       const std::string_view name = synchroniser_of(instruction);
       if (name.empty()) continue;
-      kernel.running = device.simulator.load(without_line(kernel.ptx, instruction.line), kernel.name);
+      kernel.running = device.inner.load(without_line(kernel.ptx, instruction.line), kernel.name);
       mutants.push_back({fmt::format("{}: {} #{}", kernel.name, name, ++seen[name]),
                          std::ranges::any_of(trials, &Trial::has_hazard)});
     }

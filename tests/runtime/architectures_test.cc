@@ -1,10 +1,7 @@
 #include <gtest/gtest.h>
 
-#include <fstream>
-
+#include "cases/ptxas.h"
 #include "cases/random_cases.h"
-#include "cases/temporary_folder.h"
-#include "runtime/compile.h"
 #include "runtime/parallel.h"
 #include "runtime/simulated_device.h"
 
@@ -41,20 +38,10 @@ TEST_P(Architecture, DefaultsAreExact) {
 }
 
 TEST_P(Architecture, DefaultsAssemble) {
-  if (std::system("command -v ptxas >/dev/null") != 0) GTEST_SKIP() << "ptxas is not installed";
+  if (!has_ptxas()) GTEST_SKIP() << "ptxas is not installed";
   const Target target = parse_target(GetParam());
   const std::vector<Case> cases = default_cases(target);
-  parallel_for(std::ssize(cases), [&](int64_t i) {
-    const TemporaryFolder folder;
-    const std::string ptx =
-        compile_to_text(plan_for(target, cases[i].problem, {cases[i].schedule}), Emit::kPtx);
-    std::ofstream(folder / "kernel.ptx") << ptx;
-    const std::string arch = target.name() + (ptx.find("sm_90a") == std::string::npos ? "" : "a");
-    const std::string command =
-        fmt::format("cd '{}' && ptxas -O0 -arch {} kernel.ptx 2>log", folder / "", arch);
-    EXPECT_EQ(std::system(command.c_str()), 0)
-        << std::ifstream(folder / "log").rdbuf() << to_string(cases[i], target);
-  });
+  parallel_for(std::ssize(cases), [&](int64_t i) { assemble(cases[i], target, "-O0"); });
 }
 
 // The result is then unspecified, so only the simulator's hazards count.
