@@ -144,7 +144,7 @@ void TmaLoader::prefetch_to_l2(const Tile& tile, const Lookahead& lookahead) {
 }
 
 void TmaLoader::load(const Tile& tile, const Expr& step, const Expr& stage_address, const Expr& barrier) {
-  // Whole boxes count, past the matrix's edge too, and so do those that the other block sends.
+  // Whole boxes count, past the matrix's edge too, and so do those that other blocks send.
   int bytes = 0;
   for (const Side& side : product_.tiling.sides) bytes += side.tiles() * side.shared.bytes();
   b_.emit(isa::kBarrierExpect, {barrier, bytes});

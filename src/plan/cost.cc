@@ -69,7 +69,6 @@ class Model {
       const double zeros = zero_lines(axis) * line_bytes;
       step_bytes_[axis] = bytes - zeros / t_.tiles[axis];
       loaded_bytes_ += bytes;
-
       if (is_tma()) zero_bytes_ += zeros / side.multicast / std::min<double>(t_.tiles[axis], waves_);
     }
     dram_bytes_ = dram_bytes() / blocks_;
@@ -117,7 +116,6 @@ class Model {
   // For one tile, of L2, DRAM or the card's power.
   double shared_us() const {
     const double l2 = t_.steps * l2_step_bytes() + result_bytes() * t_.splits / blocks_;
-
     const double multiply = peak_cycles() / card_sms_ / c_.cycles_per_us * c_.multiply_energy;
     const double steps =
         s_.multiply == kWgmma ? t_.steps * (multiply + shared_bytes() * c_.shared_energy) : 0;
@@ -151,7 +149,6 @@ class Model {
     const Side& lhs = t_.sides[kRow];
     const int warpgroups = t_.tile_warps / 4;
     const double words = lhs.in_registers ? t_.warp_tile[kRow] * s_.tile[2] / 32.0 : 0;
-
     const double own =
         (t_.promotes ? t_.sums * c_.promote_cycles : 0) + words * lhs.parts() * c_.fragment_cycles;
     const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
@@ -184,8 +181,8 @@ class Model {
     const double load = slowest({loaded_bytes_ / c_.sm_bytes_per_cycle,
                                  zero_bytes_ / c_.zero_bytes_per_cycle + boxes * c_.box_cycles,
                                  dram_bytes_ / t_.steps / c_.sm_dram_bytes_per_cycle});
-    const double refilled =
-        std::max(1 - s_.stages / (waves_ * t_.steps), 0.0);  // The first lap waits for nothing.
+    // The first lap waits for nothing.
+    const double refilled = std::max(1 - s_.stages / (waves_ * t_.steps), 0.0);
     const double latency =
         refilled * c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_;
     return slowest({slowest({multiply, load}) * (1 + (roomy_ ? c_.roomy_slowdown : 0)), latency});
@@ -286,8 +283,7 @@ class Model {
   std::array<double, 2> step_bytes_;  // That an average step reads of each side.
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
   double zero_bytes_ = 0;             // Those that the slowest SM asks for, on average.
-
-  double dram_bytes_;  // For one tile.
+  double dram_bytes_;                 // For one tile.
 };
 
 }  // namespace

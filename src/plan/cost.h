@@ -13,7 +13,9 @@ struct CostConstants {
   double late_launch = 0.22;       // Where the next kernel finds no room to start beside this one.
   double roomy_launch = 0.449;     // Where a block takes at most half of an SM, so that two may land on one,
   double roomy_slowdown = 0.13;    // and each step is then slower by this much.
-  double crowded_launch = 1.6;  // The same where nothing else makes room; it fades with each lap of the ring.
+  // In place of roomy_launch where the grid takes most SMs; it fades with each lap of the ring. Set by hand:
+  // a fit gives about 0.9, and the same picks.
+  double crowded_launch = 1.6;
   double prefetch_saving = 0.225;  // Of the time that the lookahead takes.
   double fill_steps = 1.42;
   double cycles_per_us = 1530;

@@ -20,8 +20,8 @@ constexpr int64_t kWidestPitch = 1 << 30;       // The driver's limit is just un
 void encode_tensor_map(const TensorMapShape& shape, void* base, EncodedTensorMap& map) {
   static constexpr uint32_t kElementStrides[] = {1, 1, 1};
   constexpr int kPromoteTo128Bytes = 2;
-  const int swizzle =
-      std::bit_width(static_cast<unsigned>(shape.swizzle_bytes / 32));  // 0, 32, 64 and 128 are 0 to 3.
+  // 0, 32, 64 and 128 bytes are 0 to 3.
+  const int swizzle = std::bit_width(static_cast<unsigned>(shape.swizzle_bytes / 32));
   TW_CU(cuTensorMapEncodeTiled, &map, data_type_of(shape), 3, base, shape.extents.data(),
         shape.strides.data(), shape.box.data(), kElementStrides, /*interleave=*/0, swizzle,
         kPromoteTo128Bytes, /*oob_fill=*/0);
