@@ -9,6 +9,8 @@
 namespace tw {
 namespace {
 
+using enum EpilogueInput::Route;
+
 bool is_full(const EpilogueInput& input) {
   return !input.scalar.defined() && !input.tensor.strides[kRow].is(0) && !input.tensor.strides[kCol].is(0);
 }
@@ -16,9 +18,15 @@ bool is_full(const EpilogueInput& input) {
 }  // namespace
 
 TileEpilogue::TileEpilogue(KernelBuilder& b, const Output& output, const Tile& tile, ir::Layout layout)
-    : b_(b), output_(output), tile_(tile), layout_(std::move(layout)), inputs_(output.inputs.size()) {
+    : b_(b),
+      output_(output),
+      tile_(tile),
+      layout_(std::move(layout)),
+      piece_(layout_.size() % 2 == 0 ? std::gcd(layout_.size(), 4) : layout_.size()),
+      batch_(std::gcd(layout_.size() / piece_, 4) * piece_),
+      inputs_(output.inputs.size()) {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (!output.inputs[i].early) continue;
+    if (output.inputs[i].route != kEarly) continue;
     b.comment(output.inputs[i].name + " loads behind the main loop.");
     inputs_[i] = declare(output.inputs[i]);
     load(b, inputs_[i]->fragment, inputs_[i]->tile);
@@ -30,9 +38,30 @@ TileEpilogue::Loaded TileEpilogue::declare(const EpilogueInput& input) {
           tile_.of(b_, input.tensor)};
 }
 
-Expr TileEpilogue::value_of(size_t input, const Expr& element) {
+void TileEpilogue::take(std::vector<Fragment> sums) {
+  sums_ = std::move(sums);
+  if (!output_.epilogue.is_identity()) b_.comment("The epilogue: " + to_string(output_.epilogue));
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const EpilogueInput& input = output_.inputs[i];
+    if (input.route != kLate || input.scalar.defined()) continue;
+    inputs_[i] = declare(input);
+    if (is_full(input)) {
+      streamed_.push_back(i);
+    } else {
+      load(b_, inputs_[i]->fragment, inputs_[i]->tile);
+    }
+  }
+  load_batch(0);
+}
+
+void TileEpilogue::load_batch(const Expr& batch) {
+  for (const size_t i : streamed_) load(b_, inputs_[i]->fragment, inputs_[i]->tile, {batch * batch_, batch_});
+}
+
+Expr TileEpilogue::value_of(size_t input, const Expr& element, const Fragment& results) {
   const EpilogueInput& source = output_.inputs[input];
   if (source.scalar.defined()) return source.scalar;
+  if (source.route == kStaged) return b_.let(source.name, to_f32(results.value(element)));
   const bool same_in_rows = source.tensor.strides[kRow].is(0);
   const bool same_in_cols = source.tensor.strides[kCol].is(0);
   const Expr index = same_in_rows && same_in_cols ? 0
@@ -41,49 +70,37 @@ Expr TileEpilogue::value_of(size_t input, const Expr& element) {
   return b_.let(source.name, to_f32(inputs_[input]->fragment.value(index)));
 }
 
-void TileEpilogue::apply(const std::vector<Fragment>& sums, const Fragment& results) {
-  const int size = layout_.size();
-  // Packs `count` values into the results from element `first` on.
-  const auto pack_results = [&](const ir::Registers& values, const Expr& first, int count) {
-    b_.unrolled("i", ceil_div(count, results.per_word), [&](const Expr& i) {
+void TileEpilogue::compute(const Fragment& results, const Elements& elements) {
+  const int count = elements.count > 0 ? elements.count : layout_.size();
+  // Packs `size` values, from the `from`-th on, into the results from element `first` on.
+  const auto pack_results = [&](const ir::Registers& values, const Expr& from, const Expr& first, int size) {
+    b_.unrolled("i", ceil_div(size, results.per_word), [&](const Expr& i) {
       const Expr low = i * results.per_word;
+      const Expr high = min(low + results.per_word - 1, size - 1);
       b_.assign(results.word(first / results.per_word + i),
-                pack(results.type, values[low], values[min(low + results.per_word - 1, count - 1)], b_.sm()));
+                pack(results.type, values[from + low], values[from + high], b_.sm()));
     });
   };
-  if (output_.epilogue.is_identity()) return pack_results(sums[0].registers, 0, size);
+  if (output_.epilogue.is_identity())
+    return pack_results(sums_[0].registers, elements.first, elements.first, count);
 
-  b_.comment("The epilogue: " + to_string(output_.epilogue));
-  std::vector<size_t> streamed;  // Full tensors that there is no room to hold whole.
-  for (size_t i = 0; i < inputs_.size(); ++i) {
-    const EpilogueInput& input = output_.inputs[i];
-    if (input.early || input.scalar.defined()) continue;
-    inputs_[i] = declare(input);
-    if (is_full(input)) {
-      streamed.push_back(i);
-    } else {
-      load(b_, inputs_[i]->fragment, inputs_[i]->tile);
-    }
-  }
   // A piece is packed as soon as it is computed, or the assembler runs out of registers.
-  const int piece = size % 2 == 0 ? std::gcd(size, 8) : size;
-  const int batch = std::gcd(size / piece, 4) * piece;
-  const auto load_batch = [&](const Expr& first) {
-    for (const size_t i : streamed) load(b_, inputs_[i]->fragment, inputs_[i]->tile, {first, batch});
-  };
-  b_.unrolled("piece", size / piece, [&](const Expr& p) {
-    if (!streamed.empty())
-      b_.when(equal(p * piece % batch, 0), [&] { load_batch(p * piece / batch * batch); });
-    const ir::Registers values = b_.registers("values", Type::kF32, piece);
-    b_.unrolled("i", piece, [&](const Expr& i) {
-      const Expr element = p * piece + i;
+  b_.unrolled("piece", count / piece_, [&](const Expr& piece) {
+    const Expr first = elements.first + piece * piece_;
+    if (!streamed_.empty()) {
+      const Expr next = min(first / batch_ + 1, layout_.size() / batch_ - 1);
+      b_.when(equal(first % batch_, 0) && first + batch_ < layout_.size(), [&] { load_batch(next); });
+    }
+    const ir::Registers values = b_.registers("values", Type::kF32, piece_);
+    b_.unrolled("i", piece_, [&](const Expr& i) {
       std::vector<Expr> accumulators;
       std::vector<Expr> inputs;
-      for (const Fragment& sum : sums) accumulators.push_back(to_f32(sum.word(element)));
-      for (size_t input = 0; input < inputs_.size(); ++input) inputs.push_back(value_of(input, element));
-      b_.assign(values[i], compute(b_, output_.epilogue, accumulators, inputs));
+      for (const Fragment& sum : sums_) accumulators.push_back(to_f32(sum.word(first + i)));
+      for (size_t input = 0; input < inputs_.size(); ++input)
+        inputs.push_back(value_of(input, first + i, results));
+      b_.assign(values[i], tw::compute(b_, output_.epilogue, accumulators, inputs));
     });
-    pack_results(values, p * piece, piece);
+    pack_results(values, 0, first, piece_);
   });
 }
 

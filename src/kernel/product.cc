@@ -66,9 +66,10 @@ void build_product(KernelBuilder& b, const Schedule& schedule, const Product& pr
       pipeline->take([&] {
         TileEpilogue epilogue(b, product.output, tile, accumulator_layout(schedule, product.tiling));
         const std::vector<Fragment> sums =
-            pipeline->multiply(tile, [&](const Expr& step) { store.continue_deferred(step); });
+            pipeline->multiply(tile, [&](const Expr& step) { store.between_steps(tile, step); });
         const auto finish = [&] {
-          store.put(tile, [&](const Fragment& results) { epilogue.apply(sums, results); });
+          epilogue.take(sums);
+          store.put(tile, epilogue);
         };
         if (product.tiling.sums_in_cluster) {
           add_across_cluster(b, product, tile, sums, finish);

@@ -94,6 +94,12 @@ class RolePipeline : public Pipeline {
   Expr stage_offset() const { return cursor_.slot * tiling_.stage_bytes; }
 
   void initialise_barriers() {
+    if (tiling_.staging.input) {
+      b_.when(b_.thread() < tiling_.consumer_warps, [&] {
+        b_.emit(isa::kBarrierInit, {b_.shared() + tiling_.staging.barrier_offset + b_.lane() * 8, 1});
+        b_.emit(isa::kBarrierInitFence);
+      });
+    }
     b_.when(b_.thread() < schedule_.stages, [&] {
       b_.emit(isa::kBarrierInit, {full(b_.lane()), 1});
       b_.emit(isa::kBarrierInit, {empty(b_.lane()), tiling_.tile_warps * peers_});

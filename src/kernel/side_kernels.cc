@@ -67,8 +67,9 @@ void build_reduction(KernelBuilder& b, const Reduction& reduction) {
     const Output& output = reduction.output;
     const Fragment results =
         Fragment::declare(b, "results", FragmentFormat::packed(reduction.layout, output.tensor.type));
-    TileEpilogue(b, output, tile, reduction.layout)
-        .apply({sum, sum}, results);  // Two products only if k is 0.
+    TileEpilogue epilogue(b, output, tile, reduction.layout);
+    epilogue.take({sum, sum});  // Two products only if k is 0.
+    epilogue.compute(results);
     store(b, tile.of(b, output.tensor), results);
   });
 }

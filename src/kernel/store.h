@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "kernel/order.h"
+#include "kernel/epilogue.h"
 
 namespace tw {
 
@@ -11,18 +11,28 @@ class Store {
  public:
   Store(KernelBuilder& b, const Schedule& schedule, const Product& product);
 
-  // Stores the results that `compute` puts in the fragment that it is given; or, if deferred, keeps them.
-  void put(const Tile& tile, const std::function<void(const Fragment&)>& compute);
-  // Stores one chunk of the results that are kept, if any are; at the last step, all that are left.
-  void continue_deferred(const Expr& step);
+  // What hides behind a tile's multiply: storing the results that are kept, or fetching the staged input.
+  void between_steps(const Tile& tile, const Expr& step);
+  // Computes the results and stores them; or, if deferred, keeps them.
+  void put(const Tile& tile, TileEpilogue& epilogue);
   // Completes every store, before the block exits.
   void finish();
 
  private:
+  struct Chunk {
+    const ChunkRun& run;
+    Expr index;  // Among the warp's.
+    Elements elements;
+    Coord at;  // In the tile.
+
+    Fragment of(const Fragment& results) const;
+  };
+  void for_each_chunk(const std::function<void(const Chunk&)>& body);
+  SharedTile buffer_of(const Chunk& chunk) const;
+  Expr input_barrier() const;
+  void fetch_input(const Tile& tile);
   void store_deferred(const Expr& chunks_due);
-  void store_chunks(const Fragment& results, const Tile& tile, const Expr& only = {});
-  void store_chunk(const ChunkRun& run, const Fragment& chunk, const Tile& tile, const Coord& at,
-                   const Expr& index);
+  void store_chunk(const Chunk& chunk, const Fragment& results, const Tile& tile);
 
   KernelBuilder& b_;
   const Product& product_;
@@ -35,6 +45,7 @@ class Store {
     Expr next_chunk;
   };
   std::optional<Deferred> deferred_;
+  Expr input_phase_;
 };
 
 }  // namespace tw

@@ -87,14 +87,16 @@ Expr LaunchBuilder::tensor_map(const std::string& name, const Matrix& matrix, co
           .swizzle_bytes = shared.swizzle_bytes()});
 }
 
-Output LaunchBuilder::epilogue(const Matrices& matrices, bool swap) {
+Output LaunchBuilder::epilogue(const Matrices& matrices, bool swap, std::optional<int> staged_input) {
   Output output = {plan_.problem.epilogue};
   note(to_string(output.epilogue));
   for (int i = 0; i < std::ssize(matrices.inputs); ++i) {
     EpilogueInput& input = output.inputs.emplace_back();
     input.name = output.epilogue.inputs[i];
     if (const std::optional<Matrix>& matrix = matrices.inputs[i]) {
-      input.tensor = tensor(swap ? matrix->transposed() : *matrix);
+      const Matrix seen = swap ? matrix->transposed() : *matrix;
+      if (i == staged_input) input.route = EpilogueInput::Route::kStaged;
+      input.tensor = i == staged_input ? tensor_for_tma(seen) : tensor(seen);
     } else {
       input.scalar = argument(input_name(plan_.problem, i), Type::kF32, {kFirstInput + i});
     }

@@ -24,7 +24,7 @@ class LaunchBuilder {
                       int lines, bool round_to_tf32 = false);
 
   // The inputs of the problem's epilogue, transposed if `swap`. Its tensor is for the caller to set.
-  Output epilogue(const Matrices& matrices, bool swap);
+  Output epilogue(const Matrices& matrices, bool swap = false, std::optional<int> staged_input = {});
 
   struct Grid {
     ir::Shape tile;

@@ -62,7 +62,7 @@ void plan_reduction(Plan& plan, const Matrices& matrices, const Expr& splits,
       .sum_type = is_integer(matrices.a.type) ? DType::kI32 : DType::kF32,
       .splits = launch.count("partial_sum_count", splits),
       .partial_sums = partial_sums ? launch.tensor(*partial_sums) : Tensor{},
-      .output = launch.epilogue(matrices, false)};
+      .output = launch.epilogue(matrices)};
   reduction.output.tensor = launch.tensor(matrices.out);
   launch.note(std::string(name_of(reduction.sum_type)));
   plan.launches.push_back(std::move(launch).finish(std::move(reduction), kThreads, 0));
@@ -106,7 +106,8 @@ std::vector<Tensor> plan_operands(Plan& plan, LaunchBuilder& launch, const std::
   return tensors;
 }
 
-void plan_store(LaunchBuilder& launch, Product& product, Matrix out) {
+void plan_store(LaunchBuilder& launch, Product& product, Matrix out,
+                const std::optional<Matrix>& staged_input) {
   const Tiling& t = product.tiling;
   out.access = t.out;
   const bool tma = t.store == StoreKind::kTma;
@@ -119,9 +120,12 @@ void plan_store(LaunchBuilder& launch, Product& product, Matrix out) {
     if (count == 0) continue;
     const ir::Shape shape = {16, width};
     ChunkRun run = {col, count, {shape, t.out.inner, size, shape[t.out.inner] * size, 0, true}};
-    if (tma)
-      run.map =
-          launch.tensor_map(fmt::format("{}_map_{}", out.name, width), out, run.shared, run.shared.lines());
+    const auto map_of = [&](const Matrix& matrix) {
+      return launch.tensor_map(fmt::format("{}_map_{}", matrix.name, width), matrix, run.shared,
+                               run.shared.lines());
+    };
+    if (tma) run.map = map_of(out);
+    if (staged_input) run.input_map = map_of(*staged_input);
     product.chunks.push_back(run);
     col += count * width;
   }
@@ -134,11 +138,14 @@ void choose_early_inputs(Product& product, const Schedule& s) {
   const Layout sums = accumulator_layout(s, product.tiling);
   std::vector<std::pair<int, EpilogueInput*>> by_size;
   for (EpilogueInput& input : product.output.inputs) {
-    if (!input.scalar.defined()) by_size.emplace_back(input_fragment(sums, input.tensor).words(), &input);
+    if (input.tensor.address.defined())
+      by_size.emplace_back(input_fragment(sums, input.tensor).words(), &input);
   }
   std::ranges::sort(by_size);
   int spare = product.tiling.spare_registers;
-  for (const auto& [registers, input] : by_size) input->early = (spare -= registers) >= 0;
+  for (const auto& [registers, input] : by_size) {
+    if ((spare -= registers) >= 0) input->route = EpilogueInput::Route::kEarly;
+  }
 }
 
 Lookahead plan_lookahead(LaunchBuilder& launch, const Schedule& s, const ir::Coord& extents,
@@ -183,11 +190,13 @@ void plan_product(Plan& plan, const Matrices& matrices) {
     partial_sums = allocate(plan, "partial_sums", t.out_type, matrices.out.extents, matrices.out.access.inner,
                             matrices.batch * splits);
   } else {
-    product.output = launch.epilogue(matrices, s.swap);
+    product.output = launch.epilogue(matrices, s.swap, t.staging.input);
     choose_early_inputs(product, s);
   }
-  const Matrix& out = partial_sums ? *partial_sums : matrices.out;
-  plan_store(launch, product, s.swap ? out.transposed() : out);
+  const auto seen = [&](const Matrix& matrix) { return s.swap ? matrix.transposed() : matrix; };
+  std::optional<Matrix> staged_input;
+  if (t.staging.input) staged_input = seen(*matrices.inputs[*t.staging.input]);
+  plan_store(launch, product, seen(partial_sums.value_or(matrices.out)), staged_input);
 
   if (s.loader != LoaderKind::kTma) product.k = launch.count("k", matrices.k);
   product.steps = launch.count("steps", steps, 1, ceil_div(kMaxExtent, s.tile[2]));

@@ -27,6 +27,9 @@ std::string describe(const Product& product, const Schedule& schedule) {
   text += fmt::format("    {} stages of {} B; {}x{} sums a warp, {} a thread\n", schedule.stages,
                       t.stage_bytes, t.warp_tile[kRow], t.warp_tile[kCol], t.sums);
   for (const Axis axis : {kRow, kCol}) text += describe(t.sides[axis], product.operands[axis].front());
+  if (t.staging.input)
+    text += fmt::format("    {}: loaded by TMA into the store's buffers\n",
+                        product.output.inputs[*t.staging.input].name);
   text += fmt::format("    {}: {}, ", product.output.tensor.name, name_of(t.out_type));
   if (t.store == StoreKind::kDirect) return text + "stored from registers\n";
   return text + fmt::format("stored {} in {} chunks a warp, through {} buffers at {}\n",

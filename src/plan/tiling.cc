@@ -161,9 +161,14 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   if (for_one > limit(warps) || (!t.promotes && t.sums + 32 > available)) t.spare_registers = -1;
 }
 
+// Of an [m, n] matrix, as the kernel sees it.
+Access result_access(const Problem& p, const View& view, const Schedule& s) {
+  const Access access = access_of_rows(p, normalized(view, {p.m, p.n}, p.batch), p.n);
+  return s.swap ? access.transposed() : access;
+}
+
 void choose_store(Tiling& t, const Problem& p, const Schedule& s) {
-  t.out = access_of_rows(p, normalized(p.out, {p.m, p.n}, p.batch), p.n);
-  if (s.swap) t.out = t.out.transposed();
+  t.out = result_access(p, p.out, s);
   t.out_type = p.out.type;
   if (t.sums_in_workspace) {
     t.out_type = is_integer(p.a.type) ? DType::kI32 : DType::kF32;
@@ -179,6 +184,18 @@ void choose_store(Tiling& t, const Problem& p, const Schedule& s) {
   t.staging.chunks =
       t.warp_tile[kRow] / 16 *
       (cols / t.staging.widest + std::popcount(static_cast<unsigned>(cols % t.staging.widest)));
+}
+
+// The first full input that lies in memory as the result does.
+std::optional<int> input_to_stage(const Tiling& t, const Problem& p, const Schedule& s) {
+  if (t.store != StoreKind::kTma || s.defer || s.split > 1) return std::nullopt;
+  for (int i = 0; i < std::ssize(p.inputs); ++i) {
+    const Input& input = p.inputs[i];
+    if (!input.is_full() || input.view.type != t.out_type) continue;
+    const Access access = result_access(p, input.view, s);
+    if (access.tma && access.inner == t.out.inner) return i;
+  }
+  return std::nullopt;
 }
 
 void choose_edges(Tiling& t, const Problem& p, const Schedule& s) {
@@ -197,7 +214,7 @@ void choose_edges(Tiling& t, const Problem& p, const Schedule& s) {
 }
 
 // [stages | staging | barriers]. Where nothing fills the stages during a store, staging reuses them.
-void lay_out_shared_memory(Tiling& t, const Schedule& s, const Target& target) {
+void lay_out_shared_memory(Tiling& t, const Problem& p, const Schedule& s, const Target& target) {
   const bool tma = s.loader == LoaderKind::kTma;
   const int limit = (target.shared_bytes + kReservedSharedBytes) / s.blocks - kReservedSharedBytes;
   const int usable = limit - (tma ? kBarrierBytes : 0);
@@ -208,8 +225,17 @@ void lay_out_shared_memory(Tiling& t, const Schedule& s, const Target& target) {
   t.staging.buffers = std::min(t.staging.chunks, 1);
   if (t.store == StoreKind::kTma)
     t.staging.buffers = std::clamp((usable - ring) / buffer, 1, t.staging.chunks);
-  t.stages_that_fit = (usable - (tma ? fewest * buffer : 0)) / std::max(t.stage_bytes, 1);
+  const auto stages_beside = [&](int buffers) {
+    return (usable - buffers * buffer) / std::max(t.stage_bytes, 1);
+  };
+  t.stages_that_fit = stages_beside(tma ? fewest : 0);
+  // A staged input needs a buffer for every chunk, which is worth all but three stages.
+  if (const std::optional<int> input = input_to_stage(t, p, s)) {
+    if (stages_beside(t.staging.chunks) >= 3) t.stages_that_fit = stages_beside(t.staging.chunks);
+    if (t.staging.buffers == t.staging.chunks) t.staging.input = input;
+  }
   t.barrier_offset = std::max(ring, t.staging.offset + t.staging.buffers * buffer);
+  t.staging.barrier_offset = t.barrier_offset + kBarrierBytes - 8 * t.consumer_warps;
   t.shared_bytes = t.barrier_offset + (tma ? kBarrierBytes : 0);
 }
 
@@ -239,7 +265,7 @@ Tiling make_tiling(const Problem& p, const Schedule& s, const Target& target) {
   choose_store(t, p, s);
   assign_registers(t, p, s);
   choose_edges(t, p, s);
-  lay_out_shared_memory(t, s, target);
+  lay_out_shared_memory(t, p, s, target);
   t.refusal = refusal_of_sizes(p, s, target, t);
   return t;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <string>
 
 #include "ir/layout.h"
@@ -42,6 +43,9 @@ struct Staging {
   int chunks = 0;   // Of a warp in a tile.
   int buffers = 0;  // Of a warp.
   int offset = 0;
+  // A full input of the epilogue that TMA brings into the buffers, where the results then replace it.
+  std::optional<int> input;
+  int barrier_offset = 0;  // Each warp has one, for that input.
 };
 
 // The integers that follow from a schedule. They are cheap to derive, so the cost model tries hundreds.

@@ -62,10 +62,16 @@ struct TileOrder {
 };
 
 struct EpilogueInput {
+  enum class Route {
+    kLate,    // Loaded into registers by the epilogue.
+    kEarly,   // Loaded into registers before the main loop, which hides the latency.
+    kStaged,  // Brought by TMA during the main loop, and handed over in the results' registers.
+  };
+
   std::string name;
   ir::Expr scalar;  // If it is one.
   Tensor tensor;
-  bool early = false;  // Loaded before the main loop, which hides the latency.
+  Route route = Route::kLate;
 };
 
 struct Output {
@@ -86,6 +92,7 @@ struct ChunkRun {
   int count = 0;
   ir::SharedLayout shared;
   ir::Expr map;
+  ir::Expr input_map;  // Of the staged input.
 };
 
 // The first steps go to L2 while the previous kernel ends. Blocks that read the same tiles take turns.
