@@ -61,7 +61,7 @@ std::vector<Sample> read_samples(const std::string& path) {
     const Schedule schedule = parse_schedule(rows[i + 1].fields.at(column("schedule")), problem, {});
     const Tiling tiling = make_tiling(problem, schedule, {});
     if (tiling.refusal.empty())
-      by_name.try_emplace(to_string(problem), problem)
+      by_name.try_emplace(to_string(problem) + cases[i].name, problem)
           .first->second.timings.push_back({schedule, tiling, std::stod(us)});
   }
   std::vector<Sample> samples;
@@ -91,7 +91,7 @@ Vector residuals(const std::vector<Sample>& samples, const Point& point, const P
       all.push_back(weight * weights[i] * error / std::sqrt(1 + std::abs(error) / 0.05));
     }
   }
-  for (size_t i = 0; i < kCount; ++i) all.push_back(0.03 * (point[i] - start[i]));
+  for (size_t i = 0; i < kCount; ++i) all.push_back(0.1 * (point[i] - start[i]));
   return all;
 }
 

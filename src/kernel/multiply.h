@@ -64,8 +64,6 @@ class WarpgroupMultiply {
   // Declares the sums.
   WarpgroupMultiply(KernelBuilder& b, const Schedule& schedule, const Product& product);
 
-  // Whether step() returns while the tensor cores still read its stage.
-  bool leaves_step_in_flight() const;
   void step(const Expr& stage_offset, const Expr& is_first);
   void wait(int steps_left_in_flight);
 
@@ -73,7 +71,7 @@ class WarpgroupMultiply {
 
  private:
   int slices() const { return schedule_.tile[2] / tiling_.slice; }
-  bool joins_products() const;
+
   Expr descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at);
   std::vector<Fragment> load_rows(const Expr& stage_offset, const Expr& first_atom, int atoms);
   void issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,

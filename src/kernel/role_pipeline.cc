@@ -163,7 +163,7 @@ class RolePipeline : public Pipeline {
 
   std::vector<Fragment> multiply_by_warpgroups(const KernelBuilder::LoopBody& between_steps) {
     WarpgroupMultiply multiply(b_, schedule_, product_);
-    const bool delayed = multiply.leaves_step_in_flight();
+    const bool delayed = tiling_.leaves_step_in_flight;
     const Expr previous = delayed ? b_.mutable_value("previous_slot", 0, {0, schedule_.stages - 1}) : Expr();
     for_each_step([&](const Expr& step) {
       multiply.step(stage_offset(), equal(step, 0));

@@ -15,21 +15,6 @@ WarpgroupMultiply::WarpgroupMultiply(KernelBuilder& b, const Schedule& schedule,
   origin_ = sums_[0].layout.coord(b.warp() / 4 * 128, 0);
 }
 
-bool WarpgroupMultiply::leaves_step_in_flight() const {
-  return !tiling_.promotes && !tiling_.sides[kRow].in_registers;
-}
-
-// Two products whose tiles follow each other without a gap are one wgmma of twice the width, which reads the
-// first operand once.
-bool WarpgroupMultiply::joins_products() const {
-  const Side& side = tiling_.sides[kCol];
-  const int cols = schedule_.tile[kCol];
-  const bool gapless =
-      side.shared.inner == kCol ? side.shared.panels() == 1 : cols % side.shared.line_elements() == 0;
-  return side.matrices == 2 && gapless && cols <= 128 && atoms_ == 1 && schedule_.warps[kCol] == 1 &&
-         !tiling_.promotes;
-}
-
 // Low word: the address and the distance between panels, in 16s. High word: 1024 bytes between groups of
 // eight lines, and the 128-byte swizzle.
 Expr WarpgroupMultiply::descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at) {
@@ -63,7 +48,7 @@ std::vector<Fragment> WarpgroupMultiply::load_rows(const Expr& stage_offset, con
 void WarpgroupMultiply::issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,
                               const Expr& slice, const std::vector<Fragment>& rows, const Expr& accumulate) {
   isa::MatrixShape shape = matrix_shape(tiling_);
-  shape.n = tiling_.warp_tile[kCol] * (joins_products() ? 2 : 1);
+  shape.n = tiling_.warp_tile[kCol] * (tiling_.joins_products ? 2 : 1);
   shape.a_in_registers = !rows.empty();
   shape.a_transposed = rows.empty() && tiling_.sides[kRow].shared.inner == kRow;
   shape.b_transposed = tiling_.sides[kCol].shared.inner == kRow;
@@ -82,14 +67,14 @@ void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
   b_.unrolled("slice", slices(), [&](const Expr& slice) {
     b_.unrolled("atom", atoms_, [&](const Expr& atom) {
       for (const Term& term : product_.terms) {
-        if (term.accumulator > 0 && joins_products()) continue;
+        if (term.accumulator > 0 && tiling_.joins_products) continue;
         issue(term, sums_[term.accumulator].word(atom * atom_sums_), stage_offset, atom, slice, rows,
               slice > 0 || !is_first);
       }
     });
   });
   b_.emit(isa::kWgmmaCommit);
-  if (!leaves_step_in_flight()) wait(0);
+  if (!tiling_.leaves_step_in_flight) wait(0);
 }
 
 // Tensor cores truncate their sums, so each step starts from zero and is added here with proper rounding.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "plan/cost.h"
 #include "plan/space.h"
@@ -13,6 +14,8 @@ namespace tw {
 namespace {
 
 constexpr size_t kTilesInQuickSearch = 8;
+constexpr size_t kSchedulesToRecheck = 12;
+constexpr double kTolerableSlowdown = 1.1;
 
 // The values of m that a search is made for. With seven spare tiles, two repacks and a reduction, that makes
 // at most 32 kernels.
@@ -25,17 +28,21 @@ Problem never_empty(Problem problem) {
   return problem;
 }
 
+// The least and the greatest of the values of m that share a search with the problem's.
 // Where m is an inner axis, its value decides how memory is accessed, so no other can stand for it.
-Problem anchored(Problem problem) {
+std::array<int64_t, 2> range_of_m(const Problem& problem) {
   const auto runs_along_m = [](const View& view) { return view.row_stride == 1 && view.col_stride > 1; };
-  if (problem.is_static || runs_along_m(problem.a) || runs_along_m(problem.out)) return problem;
+  if (problem.is_static || runs_along_m(problem.a) || runs_along_m(problem.out))
+    return {problem.m, problem.m};
   const int64_t* anchor = std::ranges::lower_bound(kAnchors, problem.m);
-  if (anchor != std::end(kAnchors)) {
-    problem.m = *anchor;
-  } else {
-    const int64_t eighth = std::bit_floor(static_cast<uint64_t>(problem.m)) / 8;
-    problem.m = std::min(round_up(problem.m, eighth), kMaxExtent);
-  }
+  if (anchor != std::end(kAnchors)) return {anchor == kAnchors ? 1 : anchor[-1] + 1, *anchor};
+  const int64_t eighth = std::bit_floor(static_cast<uint64_t>(problem.m - 1)) / 8;
+  const int64_t greatest = round_up(problem.m, eighth);
+  return {greatest - eighth + 1, std::min(greatest, kMaxExtent)};
+}
+
+Problem with_m(Problem problem, int64_t m) {
+  problem.m = m;
   return problem;
 }
 
@@ -65,6 +72,23 @@ std::vector<Candidate> search(const Problem& problem, const Target& target, size
   return found;
 }
 
+// The schedules for a range of m. One that a smaller m leaves loading zeros may be far slower
+// there than at the top of the range, and is then judged by that.
+std::vector<Candidate> search_range(const Problem& problem, const Target& target) {
+  const auto [least, greatest] = range_of_m(problem);
+  std::vector<Candidate> found = search(with_m(problem, greatest), target, kTilesInQuickSearch);
+  const auto best = std::span(found).first(std::min(found.size(), kSchedulesToRecheck));
+  std::ranges::partial_sort(found, found.begin() + std::ssize(best), {}, &Candidate::predicted_us);
+  const Problem smallest = with_m(problem, least);
+  for (Candidate& each : best) {
+    const Tiling tiling = make_tiling(smallest, each.schedule, target);
+    if (!tiling.refusal.empty()) continue;
+    const double there = predict_us(smallest, each.schedule, target, tiling);
+    each.predicted_us = std::max(each.predicted_us, there / kTolerableSlowdown);
+  }
+  return found;
+}
+
 }  // namespace
 
 std::vector<Candidate> rank_schedules(const Problem& problem, const Target& target) {
@@ -88,7 +112,7 @@ std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked, int count
 Schedule choose_schedule(const Problem& given, const Target& target) {
   const Problem problem = never_empty(given);
   const Space space(problem, target);
-  std::vector<Candidate> near = search(anchored(problem), target, kTilesInQuickSearch);
+  std::vector<Candidate> near = search_range(problem, target);
   std::vector<Candidate> found;
   const Space::Visit visit = collect(problem, target, found);
   while (found.empty() && !near.empty()) {
@@ -97,6 +121,9 @@ Schedule choose_schedule(const Problem& given, const Target& target) {
     near.erase(best);
   }
   if (found.empty()) return parse_schedule("fma", problem, target);  // Planning it will say what is wrong.
+  // A smaller m leaves SMs idle, and the count of splits needs no kernel of its own.
+  const int splits = found[0].schedule.split;
+  for (Schedule more = found[0].schedule; splits > 1 && ++more.split <= 2 * splits;) space.offer(more, visit);
   for (const Schedule& tile : space.spare_tiles()) space.offer(tile, visit);
   return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
 }

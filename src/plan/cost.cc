@@ -64,12 +64,19 @@ class Model {
       const Side& side = t_.sides[axis];
       const double line_bytes = 1.0 * side.tiles() * s_.tile[2] * size_of(side.type);
       const bool straddles = side.access.inner == kRow && s_.tile[axis] * size_of(side.type) % 128 != 0;
-      const double bytes = (is_tma() ? side.tiles() * side.shared.bytes() : s_.tile[axis] * line_bytes) *
-                           (straddles ? 1 + c_.straddle_share : 1);
-      const double zeros = zero_lines(axis) * line_bytes;
+      const double lines = is_tma() ? side.tiles() * side.shared.bytes() / line_bytes : s_.tile[axis];
+      const double bytes =
+          lines * line_bytes *
+          (1 + (straddles ? c_.straddle_share : 0) + (has_odd_pitch(axis) ? c_.pitch_share : 0));
+      const double zeros = lines_past_edge(axis, lines) * line_bytes;
       step_bytes_[axis] = bytes - zeros / t_.tiles[axis];
       loaded_bytes_ += bytes;
-      if (is_tma()) zero_bytes_ += zeros / side.multicast / std::min<double>(t_.tiles[axis], waves_);
+      if (!is_tma() || zeros == 0) continue;
+      if (side.access.inner == kCol) {
+        zero_bytes_ += zeros / side.multicast / (t_.tiles[axis] * s_.cluster[axis]);
+      } else {
+        short_lines_ += side.tiles() * s_.tile[2] / side.multicast / std::min<double>(t_.tiles[axis], waves_);
+      }
     }
     dram_bytes_ = dram_bytes() / blocks_;
   }
@@ -77,16 +84,17 @@ class Model {
   double total() const {
     const double main = t_.steps * step_cycles();
     const double store = store_cycles(), epilogue = epilogue_cycles();
-    const double exposed =
-        s_.pingpong ? std::max(store + epilogue - main, 0.0) / 2 + (store + epilogue) * c_.pingpong_share
-                    : (epilogue + store * (s_.defer ? c_.deferred_share : c_.buffered_share)) / together_;
-    const double shared = shared_us() * (1 + c_.idle_sm_slowdown * std::max(1 - blocks_ / card_sms_, 0.0));
+    const double exposed = exposed_cycles(main, store, epilogue);
+    const double shared = shared_us() * (1 + c_.idle_sm_slowdown * idle_sms() +
+                                         c_.short_line_stall * short_lines_ / loaded_bytes_);
     const auto wave = [&](double cycles, double blocks) {
       return slowest({cycles / c_.cycles_per_us, blocks * shared});
     };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
-    const double ends = store + epilogue + c_.fill_steps * loaded_bytes_ / c_.sm_bytes_per_cycle;
-    return start() + flow + ends / c_.cycles_per_us + reduction() + repacks();
+    const double ends = store + epilogue + loaded_bytes_ / c_.fill_bytes_per_cycle;
+    const double refill =
+        waves_ * t_.steps > s_.stages ? c_.refill * square(std::min(dram_us() / flow, 1.0)) : 0;
+    return start() + flow + refill + ends / c_.cycles_per_us + reduction() + repacks();
   }
 
  private:
@@ -96,21 +104,37 @@ class Model {
     const bool crowded = 2 * blocks_ > sms_;
     if (roomy_ && t_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * t_.steps) : c_.roomy_launch);
-    if (crowded && !roomy_) return us + c_.late_launch;
-    const double dram_us = dram_bytes_ * blocks_ / c_.dram_bytes_per_us;
-    return us -
-           std::min(dram_us * std::min<double>(s_.lookahead, t_.steps) / t_.steps, 2.0) * c_.prefetch_saving;
+    if (crowded && !roomy_) return us + c_.late_launch + c_.idle_sm_launch * idle_sms();
+
+    return us - dram_us() * std::min<double>(s_.lookahead, t_.steps) / t_.steps * c_.prefetch_saving;
   }
 
+  // That a tile's store and epilogue hold up the next tile's multiply.
+  double exposed_cycles(double main, double store, double epilogue) const {
+    if (!s_.pingpong)
+      return (epilogue + store * (s_.defer ? c_.deferred_share : c_.buffered_share)) / together_;
+    return std::max(store + epilogue - main, 0.0) / 2 + (store + epilogue) * c_.pingpong_share;
+  }
+
+  bool stores_short_runs() const { return t_.out.inner == kRow && s_.multiply != kFma; }
+  double dram_us() const { return dram_bytes_ * blocks_ / c_.dram_bytes_per_us; }
   bool is_tma() const { return s_.loader == LoaderKind::kTma; }
 
-  // Of the last tile along an axis, that lie outside the matrix.
-  double zero_lines(Axis axis) const {
+  bool has_odd_pitch(Axis axis) const {
+    const View& view = (axis == kRow) != s_.swap ? p_.a : p_.b[0];
+    return !t_.sides[axis].repacked &&
+           std::max(view.row_stride, view.col_stride) * size_of(view.type) % 128 != 0;
+  }
+
+  double idle_sms() const { return std::max(1 - blocks_ / card_sms_, 0.0); }  // As a share of all.
+
+  // Of the `lines` from the origin of the last tile along an axis. A box may be wider than its tile.
+  double lines_past_edge(Axis axis, double lines) const {
     const int64_t extent = t_.extents[axis], tile = s_.tile[axis];
     if (axis == kRow && p_.groups > 0) return 0;
     if (t_.edge_alignment[axis] == 0)
-      return std::min(round_up(extent, tile * s_.cluster[axis]) - extent, tile);
-    return round_up(std::max<int64_t>(extent - tile, 0), t_.edge_alignment[axis]) + tile - extent;
+      return std::min(round_up(extent, tile * s_.cluster[axis]) - tile + lines - extent, lines);
+    return round_up(std::max<int64_t>(extent - tile, 0), t_.edge_alignment[axis]) + lines - extent;
   }
 
   // For one tile, of L2, DRAM or the card's power.
@@ -120,7 +144,10 @@ class Model {
     const double steps =
         s_.multiply == kWgmma ? t_.steps * (multiply + shared_bytes() * c_.shared_energy) : 0;
     const double energy = steps + l2 * c_.l2_energy + dram_bytes_ * c_.dram_energy;
-    return slowest({l2 / c_.l2_bytes_per_us, dram_bytes_ / c_.dram_bytes_per_us, energy}) / rates_.memory;
+    const double dram = dram_bytes_ / c_.dram_bytes_per_us;
+    return slowest({l2 / c_.l2_bytes_per_us + c_.miss_share * dram, dram, energy,
+                    t_.steps * zero_bytes_ / c_.zero_bytes_per_us}) /
+           rates_.memory;
   }
 
   int terms() const {
@@ -152,7 +179,9 @@ class Model {
     const double own =
         (t_.promotes ? t_.sums * c_.promote_cycles : 0) + words * lhs.parts() * c_.fragment_cycles;
     const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
-    return slowest({busy, own > 0 ? busy / warpgroups + own : 0}) + c_.step_cycles;
+    const double instructions = t_.warp_tile[kRow] / 16.0 * s_.tile[2] / t_.slice;
+    return slowest(
+        {busy, own > 0 ? busy / warpgroups + own : 0, c_.step_cycles + instructions * c_.wgmma_cycles});
   }
 
   double warp_step_cycles() const {
@@ -178,39 +207,44 @@ class Model {
     int boxes = 0;
     for (const Side& side : t_.sides) boxes += is_tma() ? side.tiles() * side.shared.panels() : 0;
     const double multiply = s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles();
-    const double load = slowest({loaded_bytes_ / c_.sm_bytes_per_cycle,
-                                 zero_bytes_ / c_.zero_bytes_per_cycle + boxes * c_.box_cycles,
-                                 dram_bytes_ / t_.steps / c_.sm_dram_bytes_per_cycle});
+    const double load =
+        loaded_bytes_ / c_.sm_bytes_per_cycle + short_lines_ * c_.short_line_cycles + boxes * c_.box_cycles;
+    const double filling = s_.stages - c_.idle_stages - (t_.leaves_step_in_flight ? c_.held_stages : 0);
     // The first lap waits for nothing.
     const double refilled = std::max(1 - s_.stages / (waves_ * t_.steps), 0.0);
-    const double latency =
-        refilled * c_.load_latency * c_.cycles_per_us / std::max(s_.stages - c_.idle_stages, 0.5) / together_;
+    const double latency = refilled * c_.load_latency * c_.cycles_per_us / std::max(filling, 0.5) / together_;
     return slowest({slowest({multiply, load}) * (1 + (roomy_ ? c_.roomy_slowdown : 0)), latency});
   }
 
   // Successive blocks run near each other, and the reads that they have in common may merge.
   double l2_step_bytes() const {
-    const double near = std::max(c_.near_blocks / t_.cluster_blocks, 1.0);
+    const double near =
+        std::max((t_.cluster_blocks > 1 ? c_.near_cluster_blocks : c_.near_blocks) / t_.cluster_blocks, 1.0);
     const double down =
         std::min<double>({near, 1.0 * s_.band, 1.0 * t_.tiles[kRow] / std::max<int64_t>(p_.groups, 1)});
     const double across = std::min<double>(near / down, t_.tiles[kCol]);
+    const double share = (t_.cluster_blocks == 1 ? c_.neighbour_share : c_.cluster_neighbour_share) +
+                         c_.drift_share * (waves_ - 1) / (waves_ + 2);
     double bytes = 0;
     for (const Axis axis : {kRow, kCol}) {
       const int receivers = t_.sides[axis].multicast;
       const double readers = std::max(axis == kRow ? across : down, 1.0);
-      const double share = t_.cluster_blocks == 1 ? c_.neighbour_share : c_.cluster_neighbour_share;
-      bytes += step_bytes_[axis] * (1 + (readers - 1) * share) / readers *
-               (1 + (receivers - 1) * c_.multicast_share) / receivers;
+      const double clusters = t_.tiles[ir::other(axis)];
+      const double sent = receivers == 2 ? c_.pair_share : c_.quad_share;
+      bytes += step_bytes_[axis] * (1 + (readers - 1) * share) / readers * (1 + (receivers - 1) * sent) /
+               receivers * (1 + c_.far_share * (clusters > 1 ? 2 / clusters : 0));
     }
     return bytes;
   }
 
   double store_cycles() const {
-    const auto inside = [&](Axis axis) { return s_.tile[axis] - zero_lines(axis) / t_.tiles[axis]; };
+    const auto inside = [&](Axis axis) {
+      return s_.tile[axis] - lines_past_edge(axis, s_.tile[axis]) / t_.tiles[axis];
+    };
     const double accesses =
         t_.store == StoreKind::kTma ? 0 : s_.tile[kRow] * s_.tile[kCol] / 32.0 / t_.out.vector;
     const double bytes = inside(kRow) * inside(kCol) * size_of(t_.out_type);
-    const double slowdown = t_.out.inner == kRow && s_.multiply != kFma ? c_.short_run_slowdown : 0;
+    const double slowdown = stores_short_runs() ? c_.short_run_slowdown : 0;
     return c_.store_cycles +
            (bytes / c_.store_bytes_per_cycle + accesses * c_.staged_access_cycles) * (1 + slowdown);
   }
@@ -218,7 +252,9 @@ class Model {
   double epilogue_cycles() const {
     if (t_.sums_in_workspace) return 0;
     double registers = 0;
-    for (const Input& input : p_.inputs) {
+    for (int i = 0; i < std::ssize(p_.inputs); ++i) {
+      if (i == t_.staging.input) continue;
+      const Input& input = p_.inputs[i];
       const int64_t col_stride = s_.swap ? input.view.row_stride : input.view.col_stride;
       const int values = input.is_full() ? t_.sums : col_stride != 0 ? t_.warp_tile[kCol] / 4 : 2;
       const bool in_pairs = col_stride == 1 && size_of(input.view.type) < 4;
@@ -237,7 +273,9 @@ class Model {
   }
 
   double dram_bytes() const {
-    double bytes = result_bytes();
+    double bytes = result_bytes() * (1 + (stores_short_runs() ? c_.short_run_share : 0));
+    for (const Input& input : p_.inputs)
+      bytes += input.is_full() ? 1.0 * p_.m * p_.n * p_.batch * size_of(input.view.type) : 0;
     for (const Axis axis : {kRow, kCol}) {
       const Side& side = t_.sides[axis];
       const int run = (side.access.inner == kCol ? s_.tile[2] : s_.tile[axis]) * size_of(side.type);
@@ -282,7 +320,8 @@ class Model {
   bool roomy_;                        // A block takes at most half of an SM.
   std::array<double, 2> step_bytes_;  // That an average step reads of each side.
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
-  double zero_bytes_ = 0;             // Those that the slowest SM asks for, on average.
+  double zero_bytes_ = 0;             // Those in whole lines, in an average step.
+  double short_lines_ = 0;            // That end in zeros, in a step of the slowest SM.
   double dram_bytes_;                 // For one tile.
 };
 

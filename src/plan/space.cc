@@ -35,7 +35,16 @@ constexpr BlockTile kFmaTilesBehindTma[] = {
 // A warp with several atoms keeps inputs' values and narrow stores' addresses from one atom to the next.
 bool epilogue_would_spill(const Problem& problem, const Schedule& s, const Tiling& t) {
   if (s.multiply != kWgmma || t.warp_tile[kRow] == 16 || t.sums <= 128 || t.sums_in_workspace) return false;
-  return t.out.vector * size_of(t.out_type) < 16 || !std::ranges::all_of(problem.inputs, &Input::is_scalar);
+  if (t.out.vector * size_of(t.out_type) < 16) return true;
+  int registers = t.sums;
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    const Input& input = problem.inputs[i];
+    if (input.is_scalar || i == t.staging.input) continue;
+    if (input.is_full() || t.store != StoreKind::kTma || s.defer) return true;
+    const bool along_cols = (s.swap ? input.view.row_stride : input.view.col_stride) != 0;
+    registers += along_cols ? t.warp_tile[kCol] / 4 : t.warp_tile[kRow] / 8;
+  }
+  return registers > 216;
 }
 
 // Whichever side of wgmma it is put on.
@@ -110,7 +119,7 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
         // Flat tiles load the most for their work, so they are for flat products.
         if (rows > 64 || cols <= 128 || all_rows <= 128 || problem_.groups > 0) tiles.push_back(s);
         s.pingpong = true;
-        if (rows <= 128 && has_many_waves(s)) tiles.push_back(s);
+        if (rows <= 192 && has_many_waves(s)) tiles.push_back(s);
       }
     }
   }
@@ -148,7 +157,7 @@ std::vector<Schedule> Space::spare_tiles() const {
   for (const int cols : {112, 128, 144, 160, 176, 192, 240}) {
     s.tile = {128, cols, 0};
     s.pingpong = cols == 176 || cols == 192;
-    s.cluster[kCol] = cols == 144 || cols == 240 ? 2 : 1;
+    s.cluster = s.pingpong ? ir::Shape{2, 1} : ir::Shape{1, cols == 144 || cols == 240 ? 2 : 1};
     if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }
   return tiles;
@@ -221,10 +230,12 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
 void Space::offer_rings(Schedule s, const Visit& visit) const {
   if (s.pingpong) return;
   s.defer = true;
-  if (has_many_waves(s)) offer(s, visit);
+  if (has_many_waves(s) && !is_fp8(problem_.a.type))
+    offer(s, visit);  // Promotion leaves it nothing to hide behind.
   s.defer = false;
-  if (s.tile[kRow] + s.tile[kCol] > 224) return;
-  // Small tiles take deeper steps, and may leave half of the SM for the next kernel to start in.
+  if (s.tile[kRow] + s.tile[kCol] > (is_fp8(problem_.a.type) ? 256 : 224)) return;
+  // Small tiles take deeper steps, which also promote FP8's sums less often. They may leave half of the SM
+  // for the next kernel to start in.
   for (const int line_bytes : {128, 256}) {
     if (line_bytes > 128 && problem_.batch_invariant) break;  // Sums may be promoted once a step.
     s.tile[2] = line_bytes / size_of(problem_.a.type);

@@ -122,6 +122,17 @@ int slice_depth(const Tiling& t, const Schedule& s, const Target& target) {
   return std::ranges::any_of(t.sides, reads_along_k) ? std::gcd(s.tile[2], std::min(4, s.vector / size)) : 1;
 }
 
+// Two products whose tiles follow each other without a gap are one wgmma of twice the width, which reads the
+// first operand once.
+bool can_join_products(const Tiling& t, const Schedule& s) {
+  const Side& side = t.sides[kCol];
+  if (s.multiply != kWgmma || side.matrices != 2 || t.promotes) return false;
+  const int cols = s.tile[kCol];
+  const bool gapless =
+      side.shared.inner == kCol ? side.shared.panels() == 1 : cols % side.shared.line_elements() == 0;
+  return gapless && cols <= 128 && t.warp_tile[kRow] == 16 && s.warps[kCol] == 1;
+}
+
 void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   const int sums_of_one_product = t.warp_tile[kRow] * t.warp_tile[kCol] / 32;
   t.sums = sums_of_one_product * static_cast<int>(p.b.size());
@@ -155,8 +166,7 @@ void assign_registers(Tiling& t, const Problem& p, const Schedule& s) {
   t.spare_registers = available - needed;
   if (s.multiply != kWgmma) return;
   // The assembler fits each wgmma into the registers that a thread starts with, and needs room to spare.
-  const int widest = t.warp_tile[kCol] <= 128 && !t.promotes ? t.sides[kCol].matrices * t.warp_tile[kCol]
-                                                             : t.warp_tile[kCol];
+  const int widest = t.warp_tile[kCol] * (t.joins_products ? 2 : 1);
   const int for_one = widest / 2 + (t.sides[kRow].in_registers ? 32 : 26);
   if (for_one > limit(warps) || (!t.promotes && t.sums + 32 > available)) t.spare_registers = -1;
 }
@@ -262,6 +272,8 @@ Tiling make_tiling(const Problem& p, const Schedule& s, const Target& target) {
   divide_work(t, p, s);
   lay_out_stage(t, s);
   t.slice = slice_depth(t, s, target);
+  t.leaves_step_in_flight = s.multiply == kWgmma && !t.promotes && !t.sides[kRow].in_registers;
+  t.joins_products = can_join_products(t, s);
   choose_store(t, p, s);
   assign_registers(t, p, s);
   choose_edges(t, p, s);

@@ -70,7 +70,9 @@ struct Tiling {
   ir::Shape warp_tile = {0, 0};
   int slice = 0;          // The depth of one multiply instruction, or of one FMA fragment.
   bool promotes = false;  // Partial sums are added to the accumulators in f32, not by the tensor cores.
-  int sums = 0;           // Accumulator registers in a thread.
+  bool leaves_step_in_flight = false;  // The tensor cores still read a stage when the next step starts.
+  bool joins_products = false;         // One wgmma computes both.
+  int sums = 0;                        // Accumulator registers in a thread.
   int spare_registers = 0;
   int consumer_registers = 0;  // If not 0, the producer gives up registers so that consumers have these.
   int producer_registers = 0;
