@@ -153,6 +153,15 @@ void Store::store_deferred(const Expr& chunks_due) {
   });
 }
 
+// Every lane waits, though only the one that issued has anything to wait for. Where the buffers do not divide
+// the chunks, a tile's first chunks reuse them out of turn, so the previous tile's must all have left.
+void Store::await_buffer(const Chunk& chunk) {
+  b_.when(
+      equal(chunk.index, 0) && ir::boolean(staging_.chunks % staging_.buffers != 0),
+      [&] { b_.emit(isa::tma_wait_read(0)); }, [&] { b_.emit(isa::tma_wait_read(staging_.buffers - 1)); });
+  b_.emit(isa::kSyncWarp);
+}
+
 // A chunk goes through shared memory, so that it leaves in whole lines.
 void Store::store_chunk(const Chunk& chunk, const Fragment& results, const Tile& tile) {
   const Tensor& out = product_.output.tensor;
@@ -164,13 +173,7 @@ void Store::store_chunk(const Chunk& chunk, const Fragment& results, const Tile&
     return b_.emit(isa::kSyncWarp);
   }
 
-  // Every lane waits, though only the one that issued has anything to wait for. Where the buffers do not
-  // divide the chunks, a tile's first chunks reuse them out of turn, so the previous tile's must all have
-  // left.
-  b_.when(
-      equal(chunk.index, 0) && ir::boolean(staging_.chunks % staging_.buffers != 0),
-      [&] { b_.emit(isa::tma_wait_read(0)); }, [&] { b_.emit(isa::tma_wait_read(staging_.buffers - 1)); });
-  b_.emit(isa::kSyncWarp);
+  if (!staging_.input) await_buffer(chunk);  // Else it was free before the input came.
   store_matrices(b_, staged, chunk.of(results));
   b_.emit(isa::kAsyncProxyFence);
   b_.emit(isa::kSyncWarp);

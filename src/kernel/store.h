@@ -32,6 +32,7 @@ class Store {
   Expr input_barrier() const;
   void fetch_input(const Tile& tile);
   void store_deferred(const Expr& chunks_due);
+  void await_buffer(const Chunk& chunk);
   void store_chunk(const Chunk& chunk, const Fragment& results, const Tile& tile);
 
   KernelBuilder& b_;

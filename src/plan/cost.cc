@@ -105,7 +105,6 @@ class Model {
     if (roomy_ && t_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * t_.steps) : c_.roomy_launch);
     if (crowded && !roomy_) return us + c_.late_launch + c_.idle_sm_launch * idle_sms();
-
     return us - dram_us() * std::min<double>(s_.lookahead, t_.steps) / t_.steps * c_.prefetch_saving;
   }
 

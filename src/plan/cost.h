@@ -5,7 +5,8 @@
 namespace tw {
 
 // What the cost model cannot derive, fitted to timings on an H100 by benchmarks/fit_cost_model.cc. Times are
-// in microseconds, and cycles are the SM's.
+// in microseconds, and cycles are the SM's. `drift_share` and `short_run_slowdown` are a quarter to a third
+// above their fit, which leaves swapped tiles 2% and small tiles in many waves 4% too fast.
 struct CostConstants {
   double launch = 0.981;
   double cluster_launch = 0.0294;  // For each further block of a cluster.
@@ -16,6 +17,7 @@ struct CostConstants {
   double roomy_slowdown = 0.0126;  // and each step is then slower by this much.
   double crowded_launch = 0.76;    // In its place where the grid takes most SMs. It fades with each lap.
   double prefetch_saving = 0.122;  // Of the time that the lookahead takes.
+
   double fill_bytes_per_cycle = 192;  // Of the first stage.
   double cycles_per_us = 1510;
 
@@ -52,9 +54,10 @@ struct CostConstants {
   double near_cluster_blocks = 4.87;       // and the same in clusters.
   double neighbour_share = 0.33;           // What each further reader among them adds to a read,
   double cluster_neighbour_share = 0.539;  // or each further cluster,
-  double drift_share = 0.204;              // and more once many waves have let them drift apart.
+  double drift_share = 0.26;               // and more once many waves have let them drift apart.
   double pair_share = 0.17;                // What each further receiver adds to a multicast: to two blocks,
   double quad_share = 0.0114;              // and to four.
+
   double far_share = 0.66;           // What it adds that both halves of L2 fetch what several clusters read.
   double idle_sm_slowdown = 0.0454;  // Memory is slower when few SMs ask of it.
   double burst_bytes = 4.47;         // That DRAM loses on each run of neighbouring bytes.
@@ -72,7 +75,7 @@ struct CostConstants {
   double store_cycles = 122;
   double store_bytes_per_cycle = 54.3;
   double staged_access_cycles = 2.71;   // For each of a warp's stores that is not by TMA.
-  double short_run_slowdown = 0.419;    // Where a chunk's lines are only 16 elements.
+  double short_run_slowdown = 0.55;     // Where a chunk's lines are only 16 elements.
   double epilogue_cycles = 0.175;       // For each operation of a warp.
   double streamed_input_cycles = 19.8;  // For each register of inputs that cannot be loaded early.
   double early_input_cycles = 8.19;

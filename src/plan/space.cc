@@ -230,8 +230,8 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
 void Space::offer_rings(Schedule s, const Visit& visit) const {
   if (s.pingpong) return;
   s.defer = true;
-  if (has_many_waves(s) && !is_fp8(problem_.a.type))
-    offer(s, visit);  // Promotion leaves it nothing to hide behind.
+  // FP8's promotion leaves a deferred store nothing to hide behind.
+  if (has_many_waves(s) && !is_fp8(problem_.a.type)) offer(s, visit);
   s.defer = false;
   if (s.tile[kRow] + s.tile[kCol] > (is_fp8(problem_.a.type) ? 256 : 224)) return;
   // Small tiles take deeper steps, which also promote FP8's sums less often. They may leave half of the SM

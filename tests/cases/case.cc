@@ -88,6 +88,12 @@ Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::
   return problem;
 }
 
+Problem with_epilogue(Problem problem, std::string_view epilogue) {
+  problem.epilogue = parse_epilogue(epilogue);
+  problem.inputs.assign(problem.epilogue.inputs.size(), {.view = problem.out});
+  return problem;
+}
+
 Verdict check(Device& device, const Case& c, Data data, Coverage coverage) {
   const std::string what = to_string(c, device.target());
   Verdict verdict;

@@ -41,6 +41,9 @@ inline constexpr Arithmetic kArithmetics[] = {{DType::kF16},
 Problem product_of(int64_t m, int64_t n, int64_t k, Arithmetic arithmetic, std::string_view layout = "nt",
                    int64_t batch = 1);
 
+// Each input of the epilogue is a full matrix that lies in memory as the result does.
+Problem with_epilogue(Problem problem, std::string_view epilogue);
+
 // Runs the case between guard bands. A failure of any kind is in the verdict, followed by the case. Threads
 // may call this at once: they launch in turn, so that a kernel that faults or hangs is the one named.
 Verdict check(Device& device, const Case& c, Data data = Data::kExact, Coverage coverage = Coverage::kWhole);

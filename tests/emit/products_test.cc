@@ -10,6 +10,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "cases/case.h"
 #include "cases/forwarding_device.h"
 #include "cases/temporary_folder.h"
 #include "plan/choose.h"
@@ -22,21 +23,19 @@ namespace {
 
 Problem problem_of(DType type, const char* layout, int64_t m, int64_t n, int64_t k,
                    const char* epilogue = "acc") {
-  Problem problem = compact_problem(m, n, k, type, default_out_type(type), layout);
-  problem.epilogue = parse_epilogue(epilogue);
-  problem.inputs.assign(problem.epilogue.inputs.size(), {.view = problem.out});
-  return problem;
+  return test::with_epilogue(test::product_of(m, n, k, {type}, layout), epilogue);
 }
 
 Plan plan_of(const Problem& problem, std::string_view schedule) {
   return make_plan(problem, parse_schedule(schedule, problem, Target{}), Target{});
 }
 
-// One of each family. The last has two repacks, a split and a reduction.
+// One of each family, and one with a staged input. The last has two repacks, a split and a reduction.
 std::vector<Plan> family_plans() {
   return {
       plan_of(problem_of(DType::kF32, "nn", 70, 68, 44), "fma"),
       plan_of(problem_of(DType::kF16, "nt", 70, 72, 136, "max(acc, int) + NAN"), "mma-pipelined,tile=128x64"),
+      plan_of(problem_of(DType::kBF16, "nt", 70, 72, 136, "acc + residual"), "wgmma,tile=64x48"),
       plan_of(problem_of(DType::kBF16, "nn", 70, 67, 333), "wgmma,split=2,reduce=workspace")};
 }
 

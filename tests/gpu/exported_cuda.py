@@ -32,7 +32,7 @@ class Case(NamedTuple):
     dtype: str
     layout: str
     schedule: str
-    epilogue: str = "acc"  # It may use `bias`.
+    epilogue: str = "acc"  # It may use `bias` and `residual`.
 
 
 CASES = [
@@ -49,6 +49,7 @@ CASES = [
         "wgmma,tile=128x128x64,pingpong=1",
         "gelu(acc + bias)",
     ),
+    Case("wgmma, residual", (4096, 4096, 1024), "bf16", "nt", "wgmma,tile=128x128x64", "acc + residual"),
     Case("split-K", (256, 1024, 16384), "f16", "nn", "wgmma,split=8,reduce=workspace"),
     Case("repack", (4097, 4099, 2051), "bf16", "nn", "wgmma"),
 ]
@@ -119,12 +120,13 @@ def compare(case: Case, export: Export) -> bool:
         return torch.randn(rows, cols, device="cuda", dtype=DTYPES[case.dtype])
 
     m, n, k = case.shape
-    a, b, bias = random(m, k, case.layout[0]), random(k, n, case.layout[1]), random(1, n)
+    a, b = random(m, k, case.layout[0]), random(k, n, case.layout[1])
     from_ptx, from_cuda = random(m, n), random(m, n)  # They differ wherever either is not written.
-    inputs = {"bias": bias} if "bias" in case.epilogue else None
+    inputs = {name: random(rows, n) for name, rows in (("bias", 1), ("residual", m)) if name in case.epilogue}
+    exported_inputs = {f"{name}_in": tensor for name, tensor in inputs.items()}
     calls = (
         lambda: tw.matmul(a, b, epilogue=case.epilogue, inputs=inputs, out=from_ptx, schedule=case.schedule),
-        export.launcher(case, {"a": a, "b": b, "bias_in": bias, "out": from_cuda}),
+        export.launcher(case, {"a": a, "b": b, "out": from_cuda, **exported_inputs}),
     )
     for call in calls:
         call()

@@ -168,6 +168,24 @@ TEST_F(Shapes, OutputMayBeTheResidualButNotAnOperand) {
   }
 }
 
+TEST_F(Shapes, ResidualWaitsInTheStoresBuffers) {
+  const Target& target = device().target();
+  if (target.sm != 90) GTEST_SKIP() << "TMA needs sm_90";
+  std::vector<Case> cases;
+  for (const char* schedule : {"wgmma,tile=64x112", "wgmma,tile=128x48,swap=1", "wgmma,tile=64x64,pingpong=1",
+                               "wgmma,tile=64x64,cluster=2x1"}) {
+    for (const auto& [k, out_type] : {std::pair{8, DType::kF16}, {264, DType::kF16}, {72, DType::kF32}}) {
+      Problem problem =
+          product_of(sized(1000, 136), sized(1048, 136), k, {DType::kF16}, "nt", k == 8 ? 2 : 1);
+      problem.out.type = out_type;
+      const Case& c = cases.emplace_back(with_epilogue(problem, "acc * gate + residual"), schedule, 2);
+      const Tiling tiling = make_tiling(c.problem, parse_schedule(schedule, c.problem, target), target);
+      EXPECT_EQ(tiling.staging.input, 0) << schedule;
+    }
+  }
+  expect_exact(device(), cases);
+}
+
 TEST_F(Shapes, ClusterWithOneStep) {
   if (device().target().sm != 90) GTEST_SKIP() << "clusters need sm_90";
   const Problem problem = product_of(130, 72, 8, {DType::kF16});

@@ -5,6 +5,7 @@
 
 #include <map>
 
+#include "cases/case.h"
 #include "mutation/mutants.h"
 
 namespace tw {
@@ -17,12 +18,10 @@ using Reasons = std::map<std::string, const char*>;  // Why the mutant of each n
 constexpr int kTwoSms = 2;  // So that each block takes several tiles.
 
 void expect_flagged(const Choices& choices, DType type, const Shapes& shapes, Reasons harmless = {},
-                    Precision precision = Precision::kFma) {
+                    Precision precision = Precision::kFma, std::string_view epilogue = "acc") {
   std::vector<Problem> problems;
-  for (const auto& [m, n, k] : shapes) {
-    problems.push_back(compact_problem(m, n, k, type, default_out_type(type), "nn"));
-    problems.back().precision = precision;
-  }
+  for (const auto& [m, n, k] : shapes)
+    problems.push_back(test::with_epilogue(test::product_of(m, n, k, {type, precision}, "nn"), epilogue));
   const std::vector<Mutant> mutants = simulate_mutants(problems, choices);
   EXPECT_FALSE(mutants.empty());
   testing::Test::RecordProperty("mutants", static_cast<int>(mutants.size()));
@@ -41,9 +40,10 @@ constexpr const char* kLastChunk =
     "it frees a warp's buffer for another chunk, but this is the last, and a block's barrier or its end "
     "follows";
 
-const Reasons::value_type kConsumersWait = {"matmul: griddepcontrol.wait #2",
-                                            "with no epilogue input, the consumers' first access follows a "
-                                            "full stage, and the producer has waited before filling it"};
+const Reasons::value_type kConsumersWait = {
+    "matmul: griddepcontrol.wait #2",
+    "with no input loaded early, the consumers' first access follows a "
+    "full stage, and the producer has waited before filling it"};
 
 TEST(BarrierRing, OneStage) { expect_flagged({"shared-tile"}, kF32, {{32, 32, 96}}); }
 
@@ -88,6 +88,14 @@ TEST(MbarrierRing, PingPong) {
 TEST(MbarrierRing, DeferredStore) {
   expect_flagged({"wgmma,tile=64x128,stages=2,defer=1", kTwoSms}, kBF16, {{384, 128, 256}, {384, 128, 64}},
                  {kConsumersWait});
+}
+
+TEST(MbarrierRing, StagedInput) {
+  expect_flagged(
+      {"wgmma,tile=64x128,stages=2", kTwoSms}, kBF16, {{384, 128, 256}, {384, 128, 64}},
+      {kConsumersWait,
+       {"matmul: cp.async.bulk.commit_group #1", "the next chunk's commit covers it before any wait"}},
+      Precision::kFma, "acc + residual");
 }
 
 TEST(MbarrierRing, OperandInRegisters) {

@@ -45,6 +45,11 @@ TEST(Choose, SplitsADeepProductUnlessRowsMustNotDependOnM) {
   EXPECT_EQ(choose_schedule(problem, {}).split, 1);
 }
 
+TEST(Choose, SplitsFurtherWhereASmallerMLeavesSmsIdle) {
+  const auto split_at = [](int64_t m) { return choose_schedule(linear(m, 256, 1 << 16), {}).split; };
+  EXPECT_GT(split_at(1025), split_at(1536));  // They share a search.
+}
+
 TEST(Choose, KeepsEveryLaunchWithinTheLimitOnSms) {
   for (const int limit : {1, 7, 100}) {
     for (const Problem& problem :
