@@ -75,7 +75,8 @@ class Model {
       if (side.access.inner == kCol) {
         zero_bytes_ += zeros / side.multicast / (t_.tiles[axis] * s_.cluster[axis]);
       } else {
-        short_lines_ += side.tiles() * s_.tile[2] / side.multicast / std::min<double>(t_.tiles[axis], waves_);
+        short_lines_ +=
+            1.0 * side.tiles() * s_.tile[2] / side.multicast / std::min<double>(t_.tiles[axis], waves_);
       }
     }
     dram_bytes_ = dram_bytes() / blocks_;

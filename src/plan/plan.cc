@@ -144,7 +144,8 @@ void choose_early_inputs(Product& product, const Schedule& s) {
   std::ranges::sort(by_size);
   int spare = product.tiling.spare_registers;
   for (const auto& [registers, input] : by_size) {
-    if ((spare -= registers) >= 0) input->route = EpilogueInput::Route::kEarly;
+    spare -= registers;
+    if (spare >= 0) input->route = EpilogueInput::Route::kEarly;
   }
 }
 
