@@ -71,7 +71,6 @@ class WarpgroupMultiply {
 
  private:
   int slices() const { return schedule_.tile[2] / tiling_.slice; }
-
   Expr descriptor(Axis side, int part, const Expr& stage_offset, const Coord& at);
   std::vector<Fragment> load_rows(const Expr& stage_offset, const Expr& first_atom, int atoms);
   void issue(const Term& term, const Expr& sums, const Expr& stage_offset, const Expr& atom,

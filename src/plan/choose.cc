@@ -122,8 +122,10 @@ Schedule choose_schedule(const Problem& given, const Target& target) {
   }
   if (found.empty()) return parse_schedule("fma", problem, target);  // Planning it will say what is wrong.
   // A smaller m leaves SMs idle, and the count of splits needs no kernel of its own.
-  const int splits = found[0].schedule.split;
-  for (Schedule more = found[0].schedule; splits > 1 && ++more.split <= 2 * splits;) space.offer(more, visit);
+  if (const int splits = found[0].schedule.split; splits > 1) {
+    Schedule more = found[0].schedule;
+    for (more.split = splits + 1; more.split <= 2 * splits; ++more.split) space.offer(more, visit);
+  }
   for (const Schedule& tile : space.spare_tiles()) space.offer(tile, visit);
   return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
 }

@@ -138,7 +138,7 @@ void choose_early_inputs(Product& product, const Schedule& s) {
   const Layout sums = accumulator_layout(s, product.tiling);
   std::vector<std::pair<int, EpilogueInput*>> by_size;
   for (EpilogueInput& input : product.output.inputs) {
-    if (input.tensor.address.defined())
+    if (!input.scalar.defined() && input.route != EpilogueInput::Route::kStaged)
       by_size.emplace_back(input_fragment(sums, input.tensor).words(), &input);
   }
   std::ranges::sort(by_size);
