@@ -35,8 +35,16 @@ def test_cutlass_3(count_right, tmp_path, sm, element, tile, cluster, loop, epil
     assert count_right("libraries/collective.cu", f"{sm}a", f"-I{tmp_path}", *FLAGS) == 1
 
 
-def test_cutlass_block_scales(count_right):
-    assert count_right("libraries/scaled.cu", "100a", *FLAGS) == 1
+def test_cutlass_block_scales(build, check):
+    """CUTLASS leaves out two waits. With them added, there is no hazard and the product is exact."""
+    program = build("libraries/scaled.cu", "-gencode=arch=compute_100a,code=compute_100a", *FLAGS)
+    [kernel] = check(program, status=1)[0]["kernels"]
+    load, store = kernel["hazards"]
+    assert load["kind"] == store["kind"] == "missing-wait"
+    assert "of tensor memory" in load["message"]
+    assert "tcgen05.wait" in load["message"]
+    assert "may exit before this bulk store" in store["message"]
+    assert check(program, "with-waits")[1] == "ok nvfp4\n"
 
 
 def test_cutlass_2(count_right):

@@ -1,4 +1,5 @@
 // CUTLASS's NVFP4 product for Blackwell, with a scale for each 16 elements.
+// Given an argument, it adds the two waits that CUTLASS's epilogue leaves out.
 
 #include <cutlass/cutlass.h>
 #include <cutlass/gemm/device/gemm_universal_adapter.h>
@@ -17,10 +18,27 @@ using Element = cutlass::nv_float4_t<cutlass::float_e2m1_t>;
 using Tile = Shape<_256, _256, _256>;
 using Cluster = Shape<_2, _1, _1>;
 
-using Epilogue = cutlass::epilogue::collective::CollectiveBuilder<
+using TheirEpilogue = cutlass::epilogue::collective::CollectiveBuilder<
     Sm100, OpClassBlockScaledTensorOp, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float,
     float, void, RowMajor, 4, float, RowMajor, 4,
     cutlass::epilogue::collective::EpilogueScheduleAuto>::CollectiveOp;
+
+__constant__ bool adds_waits;
+
+struct Epilogue : TheirEpilogue {
+  using TheirEpilogue::TheirEpilogue;
+
+  template <bool kOverlapsSums, typename... Arguments>
+  __device__ auto store(Arguments&&... arguments) {
+    const auto states = TheirEpilogue::store<kOverlapsSums>(arguments...);
+    if (adds_waits) {
+      cutlass::arch::fence_view_async_tmem_load();  // Where sums overlap, it waits only for the first load.
+      cute::tma_store_wait<0>();                    // With no C to load, it never waits for the last store.
+    }
+    return states;
+  }
+};
+
 using Mainloop = cutlass::gemm::collective::CollectiveBuilder<
     Sm100, OpClassBlockScaledTensorOp, Element, RowMajor, 32, Element, ColumnMajor, 32, float, Tile, Cluster,
     cutlass::gemm::collective::StageCount<2>, cutlass::gemm::collective::KernelScheduleAuto>::CollectiveOp;
@@ -45,7 +63,9 @@ cutlass::float_ue4m3_t* scales(int rows, Layout layout) {
   return data;
 }
 
-int main() {
+int main(int words, char**) {
+  const bool waits = words > 1;
+  CUDA(cudaMemcpyToSymbol(adds_waits, &waits, sizeof waits));
   const auto of_a = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFA(cute::make_shape(m, n, k, 1));
   const auto of_b = Mainloop::Sm1xxBlkScaledConfig::tile_atom_to_shape_SFB(cute::make_shape(m, n, k, 1));
   const auto stride = [](int64_t row) { return cute::make_stride(row, _1{}, int64_t{0}); };
