@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, get_type_hints
@@ -27,10 +28,28 @@ def add_case_arguments(parser: argparse.ArgumentParser, default: str) -> None:
     parser.add_argument("--cases", type=Path, default=file, metavar="CSV", help=f"by default cases/{default}")
 
 
+def _each_case(kind: type[Case], file: Path) -> Iterator[Case]:
+    columns = get_type_hints(kind)
+    with file.open(encoding="utf-8-sig", newline="") as text:
+        reader = csv.reader(text, skipinitialspace=True)
+        rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
+        header = [cell.lower() for cell in next(rows, [])]
+        if missing := [column for column in columns if column not in header]:
+            raise SystemExit(f"{file}: the first line, split at commas, lacks {', '.join(missing)}")
+        for row in rows:
+            cells, values = dict(zip(header, row, strict=False)), {}
+            for column, parse in columns.items():
+                cell = cells.get(column, "")
+                if not cell or (parse is int and not cell.isdecimal()):
+                    wanted = "a whole number" if parse is int else "a value"
+                    raise SystemExit(f"{file}:{reader.line_num}: {column} needs {wanted}, not {cell!r}")
+                values[column] = parse(cell)
+            yield kind(**values)
+
+
 def read_cases(kind: type[Case], file: Path, names: list[str]) -> list[Case]:
     """The named suites and cases, or all. `kind` is a dataclass with a field for each column."""
-    rows = list(csv.DictReader(file.read_text().splitlines()))
-    if unknown := set(names) - {row[column] for row in rows for column in ("suite", "name")}:
+    cases = list(_each_case(kind, file))
+    if unknown := set(names) - {name for case in cases for name in (case.suite, case.name)}:
         raise SystemExit(f"{file} has no suite or case called {', '.join(sorted(unknown))}")
-    chosen = [row for row in rows if not names or row["suite"] in names or row["name"] in names]
-    return [kind(**{key: parse(row[key]) for key, parse in get_type_hints(kind).items()}) for row in chosen]
+    return [case for case in cases if not names or case.suite in names or case.name in names]
