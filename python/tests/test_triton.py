@@ -14,6 +14,8 @@ from tilewright.triton import HazardError, HazardWarning, check  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::tilewright.triton.HazardWarning")
 
+VERSION = tuple(int(part) for part in triton.__version__.split(".")[:2])
+
 
 def small(*shape, dtype=torch.float32):
     generator = torch.Generator().manual_seed(sum(shape) + shape[0])
@@ -134,7 +136,8 @@ def test_matmul(arch, dtype, rows, transposed):
     c = torch.zeros(150, 80, dtype={"int8": torch.int32, "float64": torch.float64}.get(dtype, torch.float32))
     grid = (triton.cdiv(150, rows), 2, 2)
     compiled = check(matmul, arch)[grid](a, b, c, 150, 80, 400, *b.stride(), rows, 64, 32)
-    assert {"sm_90": "wgmma", "sm_100": "tcgen05.mma"}.get(arch, "mma.sync") in compiled.asm["ptx"]
+    newest = "mma.sync" if dtype == "int8" and VERSION < (3, 8) else "tcgen05.mma"
+    assert {"sm_90": "wgmma", "sm_100": newest}.get(arch, "mma.sync") in compiled.asm["ptx"]
     assert torch.equal(c.double(), a.double() @ b.double())
 
 
@@ -169,6 +172,8 @@ def persistent(a, b, c, m, n, k, M: tl.constexpr, ON_DEVICE: tl.constexpr, SPECI
     ],
 )
 def test_descriptors(arch, on_device, specialized, blocks):
+    if blocks > 1 and VERSION < (3, 9):
+        pytest.skip("this Triton cannot compile the kernel for two blocks")
     a, b, c = small(300, 264).half(), small(200, 264).half(), torch.zeros(300, 200).half()
     rows = 128 * blocks
     boxes = [(a, [rows, 64]), (b, [128, 64]), (c, [rows, 128])]

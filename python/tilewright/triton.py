@@ -87,9 +87,9 @@ def _memory_of(name: str, value: Any) -> Iterator[tuple[str, int, int]]:
 
 def _descriptor(value: Any, layout: dict[str, Any] | None) -> list[Any]:
     if layout is None:  # The architecture has no TMA.
-        from triton.backends.driver import decompose_descriptor
-
-        return list(decompose_descriptor(value))
+        rounds = [value.round_f32_to_tf32] if hasattr(value, "round_f32_to_tf32") else []  # Not in 3.6.
+        extents = [*value.shape, *value.strides]
+        return [value.base, *extents, value.padding == "nan", *rounds, *extents]
     if layout.get("fp4_padded") or layout.get("is_im2col"):
         raise ValueError("descriptors of padded FP4, and of im2col, are not simulated")
     tf32 = 11

@@ -242,10 +242,14 @@ void report_conflict(const Warp& warp, int lane, Use use, const Conflict& confli
 
 std::optional<SharedPlace> find_shared(Warp& warp, int lane, Pointer pointer, uint64_t bytes,
                                        uint32_t alignment) {
+  if (!is_shared(pointer.space)) {
+    warp.report(HazardKind::kOutOfBounds, lane, pointer.address,
+                "{} needs shared memory, and this generic address is not in it", warp.op->name);
+    return std::nullopt;
+  }
   const uint64_t rank = pointer.address >> kRankShift;
   const bool remote = rank != warp.block->rank;
-  const bool reachable = is_shared(pointer.space) &&
-                         (!remote || (pointer.space == Space::kCluster && rank < warp.cluster->size));
+  const bool reachable = !remote || (pointer.space == Space::kCluster && rank < warp.cluster->size);
   Block& block = reachable ? warp.cluster->blocks[rank] : *warp.block;
   const uint64_t offset = pointer.address - (block.rank << kRankShift) - kSharedStart;
   const Grid& grid = warp.cluster->grid;

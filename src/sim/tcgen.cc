@@ -241,6 +241,15 @@ Action copy(Decoder& d) {
   };
 }
 
+// Triton 3.6 gives a shared address where a generic one is due.
+Pointer committed_barrier(const Warp& warp, int lane, const Address& address) {
+  const Pointer barrier = pointer_at(warp, lane, address);
+  if (barrier.space != Space::kGlobal || barrier.address >> 32 != 0) return barrier;
+  warp.report({HazardKind::kIllegalUse, true, warp.op}, lane, barrier.address,
+              "tcgen05.commit takes this shared address as a generic one; add .shared::cluster");
+  return {Space::kCluster, barrier.address};
+}
+
 Action commit(Decoder& d) {
   blocks_of_group(d);
   d.ignore({"mbarrier::arrive::one", "b64"});
@@ -249,7 +258,7 @@ Action commit(Decoder& d) {
   return [=](Warp& warp, Mask lanes) {
     for (const int lane : Lanes(lanes)) {
       const Epoch work = tensor_access(warp, lane, TensorWork::kProducts).epoch;
-      const Pointer barrier = pointer_at(warp, lane, address);
+      const Pointer barrier = committed_barrier(warp, lane, address);
       if (blocks == kNoRow) arrive_after(warp, lane, barrier, work);
       for (const int rank : Lanes(blocks == kNoRow ? 0 : warp.u32(blocks, lane) & 0xffff))
         arrive_after(warp, lane, in_block(barrier, rank), work);

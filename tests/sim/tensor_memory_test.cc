@@ -44,6 +44,18 @@ TEST_F(TensorMemories, AProductIsReadOnlyAfterItsCommit) {
   EXPECT_EQ(hazards(with(kProduct, "tcgen05.wait::ld.sync.aligned;")), "missing-wait");
 }
 
+TEST_F(TensorMemories, ACommitMayTakeASharedAddressForAGenericOne) {
+  const auto commit_at = [](const std::string& address) {
+    return "cvt.u64.u32 %rd1, %smem;" + with(kProduct, "[memory+8192];", address + "; // here");
+  };
+  launch.strict = false;
+  EXPECT_THAT(results(commit_at("[%rd1+8192]")), testing::Each(0x42000000));
+  EXPECT_EQ(hazards(commit_at("[%rd1+65536]")), "out-of-bounds here");
+  EXPECT_THAT(run(commit_at("[%out]")).hazards.at(0).message, testing::HasSubstr("needs shared memory"));
+  launch.strict = true;
+  EXPECT_EQ(hazards(commit_at("[%rd1+8192]")), "illegal-use here");
+}
+
 TEST_F(TensorMemories, SumsMustBeSetBeforeTheyAreAddedTo) {
   EXPECT_EQ(hazards(with(kProduct, "0x08020010, 0", "0x08020010, 1") + "st.global.b32 [%my_out], %r0;"),
             "unwritten-read");
