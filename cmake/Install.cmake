@@ -19,6 +19,8 @@ install(TARGETS libcudart.so.12 libcudart.so.13 libcuda.so.1 LIBRARY DESTINATION
 install(TARGETS tilewright EXPORT Tilewright INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/ TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+include(cmake/Licences.cmake)
+install(DIRECTORY ${licences} TYPE DOC)
 
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/Tilewright)
 write_basic_package_version_file(TilewrightConfigVersion.cmake COMPATIBILITY SameMinorVersion)

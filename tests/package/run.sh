@@ -17,6 +17,7 @@ expect() {
 symbols=$(nm -DC --defined-only "$work"/prefix/lib*/libtilewright.so | cut -d' ' -f3-)
 expect "exports beyond the public interface" "$(grep -Ev '^((typeinfo|typeinfo name|vtable) for )?tilewright(::|_)' <<<"$symbols")" ""
 expect "files that name the build folder" "$(grep -rlF "$(realpath "$1")" "$work/prefix")" ""
+expect "others' licences" "$(ls "$work"/prefix/share/doc/Tilewright/licences | xargs)" "cli11.txt fmt.txt nlohmann_json.txt"
 
 cmake -S "$examples" -B "$work/build" -DCMAKE_PREFIX_PATH="$work/prefix"
 cmake --build "$work/build"

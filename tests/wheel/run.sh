@@ -11,7 +11,7 @@ cd "$work"
 export TILEWRIGHT=$bin/tilewright TILEWRIGHT_CACHE_DIR=$work/cache
 set -x
 
-"$bin/python" -m pytest -q "$root/python/tests/test_matmul.py" \
+"$bin/python" -m pytest -q "$root/tests/wheel/test_licences.py" "$root/python/tests/test_matmul.py" \
   "$root/tests/corpus/test_programs.py::test_a_warning_stops_only_a_strict_run"
 
 "$TILEWRIGHT" check 16x16x16 --dtype f32 --device sim
