@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <set>
 
 namespace tw::cli {
@@ -13,10 +12,6 @@ constexpr const char* kClearLine = "\r\033[K";
 void note(std::string_view text) {
   static std::set<std::string> said;
   if (said.emplace(text).second) fmt::print(stderr, "note: {}\n", text);
-}
-
-void save_array(std::string_view location, const Array& array) {
-  save_arrays(std::array{Outgoing(std::string(location), array)});
 }
 
 void save_arrays(std::span<const Outgoing> arrays) {

@@ -14,8 +14,7 @@ namespace tw::cli {
 
 void note(std::string_view text);  // Once, however often it is asked for.
 
-// Writes an array, with a note if the file had to take it in a wider type.
-void save_array(std::string_view location, const Array& array);
+// Writes arrays, with a note if a file had to take one in a wider type.
 void save_arrays(std::span<const Outgoing> arrays);
 
 // Says how far a job has come, once it has proved long: in place on a terminal, else in a line now and then.
