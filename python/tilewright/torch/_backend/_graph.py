@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 aten, prims = torch.ops.aten, torch.ops.prims
 
 CAST = prims.convert_element_type.default
+QUANTIZED = "is_quantized_product"  # In the meta of such a product's result.
 RESHAPES = (aten.reshape.default, aten.view.default)
 _SOURCES = (aten.full.default, aten.scalar_tensor.default, aten.sym_size.int)
 _RANDOM = ("inductor_random", "inductor_lookup_seed")  # Functions of a seed, so they may move.
@@ -80,14 +81,20 @@ def is_generated(node: Node) -> bool:
 
 
 def is_product(node: Node) -> bool:
-    return (
-        getattr(node.target, "namespace", "") == "aten" and getattr(node.target, "_opname", "") in _PRODUCTS
-    )
+    is_atens = getattr(node.target, "namespace", "") == "aten"
+    return QUANTIZED in node.meta or (is_atens and getattr(node.target, "_opname", "") in _PRODUCTS)
 
 
 def base_of(node: Node) -> Node:
     while is_view(node):
         node = first(node)
+    return node
+
+
+def identity(node: Node) -> Hashable:
+    """Equal for nodes that are the same views and casts of one tensor."""
+    if is_view(node) or node.target is CAST:
+        return node.target, identity(first(node)), str(node.args[1:]), str(node.kwargs)
     return node
 
 
@@ -143,10 +150,14 @@ def call(graph: Graph, function: Any, *args: Any, **kwargs: Any) -> Node:
 
 
 def size_of(node: Node, axis: int) -> Any:
+    """An argument of the graph if one has that value, since asking the node keeps it alive."""
     size = value(node).shape[axis]
-    return (
-        size if isinstance(size, int) else call(node.graph, aten.sym_size.int, node, axis % value(node).ndim)
-    )
+    if isinstance(size, int):
+        return size
+    for given in node.graph.find_nodes(op="placeholder"):
+        if isinstance(value(given), torch.SymInt) and same(value(given), size):
+            return given
+    return call(node.graph, aten.sym_size.int, node, axis % value(node).ndim)
 
 
 def reshaped(node: Node, shape: Sequence[Any]) -> Node:

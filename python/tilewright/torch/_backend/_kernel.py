@@ -49,10 +49,15 @@ class Kernel:
         self.products = [product for cut in cuts for product in cut.region.products]
         stored = {node: cut.region.members[node] for cut in cuts for node in cut.stored}
         folded = [x for cut in cuts for fold in cut.folds for x in cut.terms_of(fold)]
-        self.formula, names, rights, inputs = spell([*stored.values(), *folded])
+        text, names, rights, inputs = spell([*stored.values(), *folded])
         dtypes = [*(TYPE_NAMES[value(node).dtype] for node in stored), *["f32"] * len(folded)]
         self.dtypes = dict(zip(names, dtypes, strict=True))
-        self.operands = {"x": self.products[0].left} | {name: x.right for name, x in rights.items()}
+        self.operands = {"x": self.products[0].left}
+        lines = ""
+        for name, x in rights.items():
+            line, arrays = x.quantization.spelled(name, x.right) if x.quantization else ("", {name: x.right})
+            lines, self.operands = lines + line, self.operands | arrays
+        self.formula = lines + text
         self.inputs: dict[str, Input] = inputs
         is_static = all(isinstance(value(x.node).shape[-1], int) for x in self.products)
         self.padded = (

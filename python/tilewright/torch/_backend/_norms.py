@@ -12,6 +12,7 @@ from collections.abc import Iterable
 import torch
 from torch.fx import Node
 
+from . import _quantized
 from ._graph import (
     CAST,
     RESHAPES,
@@ -27,7 +28,7 @@ from ._graph import (
     same_shape,
     value,
 )
-from ._products import Product
+from ._products import Product, read_product
 
 _NEAR = 8  # Operations between a product and its norm.
 _LEAST_ROWS = 16  # With fewer, the norm's own kernel is as quick as the one that finishes a row's sum.
@@ -51,7 +52,8 @@ def _factors(node: Node) -> list[Node]:
 
 def _consumers(node: Node) -> Iterable[tuple[Node, Node]]:
     for user in node.users:
-        yield from _consumers(user) if _is_transparent(user) else [(user, node)]
+        if user.target is not aten.sym_size.int:
+            yield from _consumers(user) if _is_transparent(user) else [(user, node)]
 
 
 def _follows_product(node: Node, depth: int = _NEAR) -> bool:
@@ -79,7 +81,7 @@ def _is_mean_square(node: Node, x: Node) -> bool:
 
 def move_into_products(products: Iterable[Product]) -> None:
     """Only where nothing else needs the normed rows, and their type has f32's range."""
-    by_node = {product.node: product for product in products}
+    by_node = {product.reader(): product for product in products}
     for normed in dict.fromkeys(_peeled(product.left) for product in by_node.values()):
         uses = list(_consumers(normed))
         takers = [by_node[user] for user, left in uses if user in by_node and by_node[user].left is left]
@@ -90,19 +92,31 @@ def move_into_products(products: Iterable[Product]) -> None:
             rows = cast(call(graph, aten.mul.Tensor, x, gain), value(left).dtype)
             rows, scale = reshaped(rows, [-1, value(left).shape[1]]), reshaped(scale, [-1, 1])
         for product in takers:
-            with graph.inserting_before(product.node):
-                result = call(
-                    graph, aten.mul.Tensor, call(graph, aten.mm.default, rows, product.right), scale
-                )
-                if product.addend is not None:
-                    result = call(graph, aten.add.Tensor, result, product.addend, alpha=product.beta)
-                result = cast(result, value(product.node).dtype)
-            replace(product.node, result)
+            _rewrite(product.node, rows, scale)
+
+
+def _rewrite(node: Node, rows: Node, scale: Node) -> None:
+    """The product is read anew, since its addend may be one that has just been rewritten."""
+    graph, product, dtype = node.graph, read_product(node), value(node).dtype
+    assert isinstance(product, Product)
+    with graph.inserting_before(node):
+        if product.quantization:
+            result = _quantized.multiply(rows, product.right, product.quantization, dtype)
+        else:
+            result = call(graph, aten.mm.default, rows, product.right)
+        for factor in (scale, *product.scales):
+            result = call(graph, aten.mul.Tensor, result, factor)
+        if product.addend is not None:
+            result = call(graph, aten.add.Tensor, result, product.addend, alpha=product.beta)
+        result = cast(result, dtype)
+    replace(node, result)
 
 
 def _can_scale(product: Product) -> bool:
     left = value(product.left)
-    is_plain = product.node.target in (aten.mm.default, aten.addmm.default) and not product.scales
-    is_alone = _peeled(product.left) not in map(_peeled, filter(None, (product.right, product.addend)))
+    is_matrix = product.quantization or product.node.target in (aten.mm.default, aten.addmm.default)
+    is_plain = bool(is_matrix) and not product.group_ends and product.epilogue is _quantized.ACC
+    others = [x for x in (product.right, product.addend, *product.scales) if isinstance(x, Node)]
+    is_alone = _peeled(product.left) not in map(_peeled, others)
     fits = isinstance(left.shape[1], int) and hint(left.shape[0]) >= _LEAST_ROWS
-    return is_plain and is_alone and fits and left.dtype is not torch.float16
+    return is_plain and is_alone and fits and torch.float16 not in (left.dtype, value(product.node).dtype)

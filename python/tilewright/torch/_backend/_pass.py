@@ -13,11 +13,11 @@ from torch.fx import Graph, Node
 
 from .. import _settings
 from .._terms import walk
-from . import _convolutions, _norms, _pitch, _timing
+from . import _convolutions, _norms, _pitch, _quantized, _timing
 from ._cut import cuts_of, whole_of
-from ._graph import is_barrier, is_product, to_hoist, value
+from ._graph import QUANTIZED, identity, is_barrier, is_product, to_hoist, value
 from ._kernel import Kernel
-from ._products import Product, identity, read_product
+from ._products import Product, read_product
 from ._region import Region
 
 _LEAST_SAVING = 0.02  # Of the time, for which products are worth running early, beside a sibling.
@@ -50,6 +50,7 @@ class Rewriter:
         # Then each rounding of eager PyTorch's has to stay where it is.
         self.may_fold = not config.emulate_precision_casts
         _convolutions.to_products(self.graph, self._serves)
+        _quantized.to_products(self.graph, self._serves)
         if self.may_fold:
             _norms.move_into_products(self._products())
         _pitch.pad_operands(self._products())
@@ -67,9 +68,9 @@ class Rewriter:
             product = self._read(node)
             why = product if isinstance(product, str) else self._take(product, family_of[node])
             if why:
-                self.notes.append(
-                    f"{node.name if isinstance(product, str) else product} stays with PyTorch: {why}"
-                )
+                fate = "runs as it was written" if QUANTIZED in node.meta else "stays with PyTorch"
+                self.notes.append(f"{node.name if isinstance(product, str) else product} {fate}: {why}")
+        _pitch.share_padded(self.graph)
         self.graph.eliminate_dead_code()
 
     def _serves(self, device: torch.device) -> bool:
@@ -78,7 +79,7 @@ class Rewriter:
         )
 
     def _read(self, node: Node) -> Product | str:
-        device = value(node.all_input_nodes[0]).device
+        device = value(node if QUANTIZED in node.meta else node.all_input_nodes[0]).device
         return read_product(node) if self._serves(device) else f"it is on the device {device}"
 
     def _products(self) -> list[Product]:
@@ -115,10 +116,10 @@ class Rewriter:
         """Later products with the same left operand, which could run now."""
         for node in family if not product.group_ends else ():
             other = None if node._erased or node <= product.node else self._read(node)
-            if isinstance(other, Product) and other.node.target is not torch.ops.aten._grouped_mm.default:
-                is_alike = value(other.right).dtype is value(product.right).dtype
-                if is_alike and to_hoist([other.right], product.node) is not None:
-                    yield other
+            if not isinstance(other, Product) or other.is_grouped() or other.kind() != product.kind():
+                continue
+            if to_hoist(other.weights(), product.node) is not None:
+                yield other
 
     def _region(self, products: list[Product], place: Node, taken: Kernel | None) -> Region:
         def may_join(node: Node) -> bool:
@@ -157,7 +158,7 @@ class Rewriter:
 
     def _why_slower(self, product: Product, choice: _Choice) -> str | None:
         device, precision = value(product.node).device, choice.kernel.precision
-        if device.type != "cuda" or precision == "split" or self.settings.force:
+        if device.type != "cuda" or precision == "split" or product.quantization or self.settings.force:
             return None
         if product.group_ends or config.deterministic or torch.are_deterministic_algorithms_enabled():
             return None if _settings.is_fitted(device.index) else "it cannot be timed against PyTorch's"

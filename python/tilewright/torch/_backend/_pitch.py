@@ -2,17 +2,30 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Hashable, Iterable
 
 import torch
 from torch import Tensor
 from torch._inductor import ir, lowering
-from torch.fx import Node
+from torch.fx import Graph, Node
 
 from ..._call import padded_strides
 from .._schema import library
-from ._graph import aten, base_of, call, first, is_pointwise, is_view, same_shape, value
-from ._products import Product, identity
+from ._graph import (
+    aten,
+    base_of,
+    call,
+    first,
+    identity,
+    is_generated,
+    is_pointwise,
+    is_product,
+    is_view,
+    same_shape,
+    value,
+)
+from ._products import Product
 
 library.define("_pitched(Tensor x) -> Tensor")
 _PITCHED = torch.ops.tilewright._pitched.default
@@ -38,31 +51,60 @@ def is_misaligned(x: Tensor) -> bool:
 
 
 def pad_operands(products: Iterable[Product]) -> None:
-    """Those that Inductor is to compute, which can as well write them padded."""
-    done: dict[Hashable, Node] = {}
+    """Those that Inductor can as well write padded, and those that several kernels would each repack."""
+    uses: dict[Hashable, list[tuple[Node, Node]]] = collections.defaultdict(list)
     for product in products:
-        for operand in {product.left, product.right}:
-            is_transposed = operand.target is aten.permute.default and value(operand).ndim == 2
-            matrix = first(operand) if is_transposed else operand
-            x = value(matrix)
-            if (
-                not is_pointwise(base_of(matrix))
-                or x.ndim != 2
-                or not same_shape(x.stride(), (x.shape[1], 1))
-            ):
-                continue
-            if not is_misaligned(x):
-                continue
-            if (key := identity(matrix)) not in done or done[key] > product.node:
-                with matrix.graph.inserting_after(matrix):
-                    done[key] = call(matrix.graph, _PITCHED, matrix)
-            with matrix.graph.inserting_before(product.node):
-                padded = (
-                    call(matrix.graph, operand.target, done[key], operand.args[1])
-                    if is_transposed
-                    else done[key]
+        for operand in dict.fromkeys(
+            [product.left] if product.quantization else [product.left, product.right]
+        ):
+            x = value(operand)
+            rows = x.mT if x.ndim == 2 and not _is_compact(x) else x
+            if _is_compact(rows) and is_misaligned(rows):
+                place = str((rows.dtype, rows.shape, rows.storage_offset()))
+                uses[identity(base_of(operand)), place].append((product.reader(), operand))
+    for alike in uses.values():
+        reader, operand = min(alike)
+        base = base_of(operand)
+        is_free = is_pointwise(base) or is_generated(base)
+        if not is_free and (len(alike) == 1 or (is_product(base) and may_be_padded(base))):
+            continue
+        with reader.graph.inserting_before(reader):
+            padded = call(reader.graph, _PITCHED, _by_rows(operand)) if is_free else _copy(_by_rows(operand))
+        for reader, operand in alike:
+            with reader.graph.inserting_before(reader):
+                reader.replace_input_with(
+                    operand, padded if _is_compact(value(operand)) else _flipped(padded)
                 )
-            product.node.replace_input_with(operand, padded)
+
+
+def _is_compact(x: Tensor) -> bool:
+    return x.ndim == 2 and same_shape(x.stride(), (x.shape[1], 1))
+
+
+def _flipped(matrix: Node) -> Node:
+    return call(matrix.graph, aten.permute.default, matrix, [1, 0])
+
+
+def _by_rows(matrix: Node) -> Node:
+    while matrix.target is aten.permute.default:
+        matrix = first(matrix)
+    return matrix if _is_compact(value(matrix)) else _flipped(matrix)
+
+
+def _copy(matrix: Node) -> Node:
+    """It writes the padding too, so that its stores are whole vectors."""
+    graph, x = matrix.graph, value(matrix)
+    width, (pitch, _) = x.shape[1], padded_strides(x.shape, x.itemsize)
+    wide = call(graph, _PITCHED, call(graph, aten.constant_pad_nd.default, matrix, [0, pitch - width]))
+    return call(graph, aten.slice.Tensor, wide, 1, 0, width)
+
+
+def share_padded(graph: Graph) -> None:
+    """Has Inductor's later kernels read the padded matrix, so that it need not write a compact one too."""
+    for padded in graph.find_nodes(op="call_function", target=_PITCHED):
+        for user in list(first(padded).users):
+            if user > padded and is_generated(user) and not is_view(user) and "strid" not in str(user.target):
+                user.replace_input_with(first(padded), padded)
 
 
 def may_be_padded(node: Node) -> bool:

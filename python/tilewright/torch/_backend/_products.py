@@ -1,4 +1,4 @@
-"""PyTorch's matrix products, in one form."""
+"""A graph's matrix products, in one form."""
 
 from __future__ import annotations
 
@@ -10,7 +10,10 @@ import torch
 from torch.fx import Node
 
 from .._arrays import FLOATS, TYPE_NAMES
-from ._graph import CAST, argument, aten, first, hint, is_view, same, size_of, value
+from .._terms import Term
+from . import _quantized
+from ._graph import QUANTIZED, argument, aten, first, hint, same, size_of, value
+from ._quantized import ACC, Quantization
 
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _ROWWISE = 1  # Among torch.nn.functional.ScalingType, after the one for whole tensors.
@@ -26,7 +29,7 @@ _UNSERVED = {
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Product:
-    """node = (left @ right) * each of `scales` + `beta` * `addend`"""
+    """node = `epilogue`(left @ right) * each of `scales` + `beta` * `addend`"""
 
     node: Node
     left: Node
@@ -35,6 +38,22 @@ class Product:
     addend: Node | None = None
     beta: float = 1
     group_ends: Node | None = None
+    quantization: Quantization | None = None  # With one, `right` is the codes.
+    epilogue: Term = ACC
+
+    def reader(self) -> Node:
+        """The node whose arguments the operands are."""
+        return first(self.node) if self.quantization else self.node
+
+    def weights(self) -> list[Node]:
+        return [self.right, *(self.quantization.parts.values() if self.quantization else ())]
+
+    def is_grouped(self) -> bool:
+        return self.group_ends is not None or self.node.target is aten._grouped_mm.default
+
+    def kind(self) -> Hashable:
+        """What the right operands of one kernel must agree in."""
+        return value(self.right).dtype, self.quantization and self.quantization.kind()
 
     def sizes(self) -> tuple[int, ...]:
         """Of the batch if there is one, then M, N and K."""
@@ -49,11 +68,14 @@ class Product:
         return value(self.left).dtype in _FP8 and bool(argument(self.node, "use_fast_accum"))
 
     def __str__(self) -> str:
-        return f"{self.node.name} {'x'.join(map(str, self.sizes()))} {TYPE_NAMES[value(self.left).dtype]}"
+        kind = self.quantization.format if self.quantization else TYPE_NAMES[value(self.left).dtype]
+        return f"{self.reader().name} {'x'.join(map(str, self.sizes()))} {kind}"
 
 
 def read_product(node: Node) -> Product | str:
     """The product, or why our kernels cannot compute it."""
+    if QUANTIZED in node.meta:
+        return _read_quantized(node)
     packet = getattr(node.target, "overloadpacket")  # noqa: B009
     if packet in _UNSERVED:
         return _UNSERVED[packet]
@@ -79,6 +101,20 @@ def read_product(node: Node) -> Product | str:
     return product
 
 
+def _read_quantized(node: Node) -> Product:
+    left, codes, quantization, epilogue, group_ends = _quantized.read(node)
+
+    def peeled(op: str, x: Term) -> tuple[Term, tuple[Node, ...]]:
+        is_outermost = x.op == op and x.operands[1].op == "input"
+        return (x.operands[0], (x.operands[1].key,)) if is_outermost else (x, ())
+
+    epilogue, addends = peeled("+", epilogue)
+    epilogue, scales = peeled("*", epilogue)
+    return Product(
+        node, left, codes, scales, next(iter(addends), None), 1, group_ends, quantization, epilogue
+    )
+
+
 def _with_scales(product: Product) -> Product | str:
     node = product.node
     scales = argument(node, "scale_a"), argument(node, "scale_b")
@@ -93,10 +129,3 @@ def _with_scales(product: Product) -> Product | str:
         if scale.dtype is not torch.float32 or not (is_line or same(scale.numel(), 1)):
             return "it has block scales"
     return dataclasses.replace(product, scales=scales, addend=argument(node, "bias"))
-
-
-def identity(node: Node) -> Hashable:
-    """Equal for nodes that are the same views and casts of one tensor."""
-    if is_view(node) or node.target is CAST:
-        return node.target, identity(first(node)), str(node.args[1:]), str(node.kwargs)
-    return node

@@ -15,11 +15,12 @@ import torch
 from torch.fx import Node
 
 from .._arrays import FLOATS
-from .._terms import Term, number, term, walk
+from .._terms import Term, leaves, number, substituted, term, walk
 from ._folds import Fold, read_fold
 from ._graph import RESHAPES, aten, first, is_pointwise, is_stored, same, same_shape, to_hoist, value
 from ._pointwise import translate
 from ._products import Product
+from ._quantized import ACC
 
 Axes = tuple[bool, ...]  # For each axis of the result, whether a tensor varies along it.
 
@@ -60,7 +61,12 @@ class Region:
         def operand(x: Node | float) -> Term | None:
             return self._operand(x, self._result.shape, self._full) if isinstance(x, Node) else number(x)
 
-        result = term("product", key=product)
+        changes = {ACC: term("product", key=product)}
+        for x in leaves("input", product.epilogue):
+            if (found := operand(x.key)) is None:
+                return None
+            changes[x] = found
+        result = substituted(product.epilogue, changes)
         for scale in map(operand, product.scales):
             if scale is None:
                 return None
