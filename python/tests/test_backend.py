@@ -16,6 +16,8 @@ from torch._inductor.utils import fresh_cache
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
 
+from tilewright.torch._backend import _launch
+
 pytestmark = pytest.mark.usefixtures("seed", "formulas")
 
 BF16 = torch.bfloat16
@@ -119,6 +121,44 @@ def test_cross_entropy_folds_its_log_sum_exp(formulas: list[str]) -> None:
     labels = torch.tensor([7, 8200], device=DEVICE)
     check(lambda x, w: F.cross_entropy(x @ w.T, labels), normal(2, 4, grad=True), normal(8201, 4))
     assert formulas[0] == "y = x @ w; y2 = row_max(y); y3 = row_logsumexp(y)"
+
+
+@pytest.fixture
+def lefts(formulas: list[str], monkeypatch: pytest.MonkeyPatch) -> list[Tensor]:
+    """The left operand of each launch."""
+    seen: list[Tensor] = []
+    launch = _launch.launch
+
+    def noted(tensors: list[Tensor], *rest: Any) -> Any:
+        seen.append(tensors[0])
+        return launch(tensors, *rest)
+
+    monkeypatch.setattr(_launch, "launch", noted)
+    return seen
+
+
+@pytest.mark.parametrize(
+    "then",
+    [
+        lambda y: y,  # Its gradient comes from outside the graph, as it does after a graph break.
+        lambda y: y.sin(),
+        lambda y: y[:, :-1].cumsum(1),
+        lambda y: (y.float().log_softmax(-1), y),
+    ],
+    ids=["result", "pointwise", "slice", "loss"],
+)
+def test_an_odd_gradient_is_padded_once_for_both_products(then: Any, lefts: list[Tensor]) -> None:
+    leaves = normal(2, 4, 8, grad=True), normal(13, 8, grad=True), normal(13, grad=True)
+    check(lambda x, w, bias: then(F.linear(x, w, bias)), *leaves)
+    _, *gradients = lefts
+    assert sorted(x.stride() for x in gradients) == [(1, 16), (16, 1)]
+    assert gradients[0].data_ptr() == gradients[1].data_ptr()
+
+
+def test_an_odd_operand_is_copied_only_for_several_products(lefts: list[Tensor]) -> None:
+    once, twice, w = normal(5, 7), normal(7, 5).T, normal(12, 8)
+    check(lambda once, twice, w: (once @ w[:7], twice @ w[:7], twice.T @ w[:5]), once, twice, w)
+    assert [x.stride() for x in lefts] == [(7, 1), (1, 8), (8, 1)]
 
 
 def test_other_kinds_of_product_are_taken(formulas: list[str]) -> None:
