@@ -25,6 +25,8 @@ class _Call(ir.FallbackKernel):
 def _lower(*args: Any, **kwargs: Any) -> list[Any]:
     node: torch.fx.Node = V.graph.current_node
     results: Any = (_Call if node.meta.get(MARK) else ir.FallbackKernel).create(COMPUTE, *args, **kwargs)
+    for result in results:  # Each is new, but Inductor would doubt it whenever it doubts an operand.
+        V.graph.unaligned_buffers.discard(result.get_name())
     return [ir.TensorBox.create(result) for result in results]
 
 
