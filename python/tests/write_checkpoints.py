@@ -32,7 +32,10 @@ def llmcompressor(source: Path, folder: Path, scheme: str) -> None:
     options = {"quantization_config": hf.CompressedTensorsConfig(dequantize=True)}
     values = hf.AutoModelForCausalLM.from_pretrained(folder / "quantized", **options).state_dict()
     dense = hf.AutoModelForCausalLM.from_pretrained(source)
-    dense.load_state_dict({key: values[key] for key in dense.state_dict()})
+    del values[
+        "lm_head.weight"
+    ]  # It is not quantized, and the tool loses one that is stored by another name.
+    dense.load_state_dict({key: values.get(key, own) for key, own in dense.state_dict().items()})
     dense.save_pretrained(folder / "dense")
 
 
