@@ -7,7 +7,9 @@
 import argparse
 import csv
 import ctypes
+import os
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -92,7 +94,8 @@ def fit(timings: Timings, start: Floats) -> Floats:
         errors *= weights / np.sqrt(1 + abs(errors) / NOISE)
         return np.concatenate([errors, REGRET * regrets / np.sqrt(1 + regrets / NOISE), ANCHOR * moves])
 
-    found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=30).x
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=30, workers=pool.map).x
     return start * np.exp(found)
 
 

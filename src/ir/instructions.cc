@@ -124,13 +124,16 @@ Row kFloatToDouble = pure("float_to_double", kF64, "cvt.f64.f32 $r, $0;", all(kF
 Row kIntToDouble = pure("int_to_double", kF64, "cvt.rn.f64.s32 $r, $0;", all(kI32, 1), "double($0)");
 Row kHighWord = pure("high_word", kI32, "{ .reg .b32 low; mov.b64 {low, $r}, $0; }", all(kF64, 1), "__double2hiint($0)");
 Row kLowWord = pure("low_word", kI32, "{ .reg .b32 high; mov.b64 {$r, high}, $0; }", all(kF64, 1), "__double2loint($0)");
+Row kFlipSign = pure("flip_sign", kF64, "{ .reg .b32 low, high; mov.b64 {low, high}, $0; xor.b32 high, high, $1; mov.b64 $r, {low, high}; }", {{"x", kF64}, {"mask", kBits}});
 Row kDoubleOfWords = pure("double_of_words", kF64, "mov.b64 $r, {$1, $0};", {{"high"}, {"low"}}, "__hiloint2double($0, $1)");
 
 Row kShiftLeft = pure("shift_left", kBits, "shl.b32 $r, $0, $1;", {{"x", kBits}, {"by"}}, "($0 << ($1))");
 Row kShiftRight = pure("shift_right", kBits, "shr.u32 $r, $0, $1;", {{"x", kBits}, {"by"}}, "($0 >> ($1))");
 Row kAnd = pure("bits_and", kBits, "and.b32 $r, $0, $1;", all(kBits, 2), "($0 & $1)");
 Row kAndOr = pure("and_or", kBits, "lop3.b32 $r, $0, $1, $2, 0xea;", all(kBits, 3));
-Row kPermuteBytes = pure("permute_bytes", kBits, "prmt.b32 $r, $0, $1, $2;", all(kBits, 3), "__byte_perm($0, $1, $2)");
+Row kPermuteBytes = pure("permute_bytes", kBits, "prmt.b32 $r, $0, $1, $2;", all(kBits, 3));
+Row kSelectBits = pure("select_bits", kBits, "lop3.b32 $r, $0, $1, $2, 0xca;", {{"mask", kBits}, {"where_set", kBits}, {"elsewhere", kBits}});
+Row kMaxBits = pure("bits_max", kBits, "max.u32 $r, $0, $1;", all(kBits, 2));
 // These two take no constants.
 Row kFmaHalves = pure("fma_f16x2", kBits, "{ .reg .b32 x, y, z; mov.b32 x, $0; mov.b32 y, $1; mov.b32 z, $2; fma.rn.f16x2 $r, x, y, z; }", all(kBits, 3));
 Row kFmaBfloats = pure("fma_bf16x2", kBits, "{ .reg .b32 x, y, z; mov.b32 x, $0; mov.b32 y, $1; mov.b32 z, $2; fma.rn.bf16x2 $r, x, y, z; }", all(kBits, 3), "", kAmpere);
@@ -186,14 +189,10 @@ const RealRows& rows_for(Type type) { return type == kF64 ? kRowsForF64 : kRowsF
 Row load(Space space, int bytes, Type type) { return access(true, space, bytes, type); }
 Row store(Space space, int bytes, Type type) { return access(false, space, bytes, type); }
 
-// Blocks have one dimension, so the other two indices of a thread are 0.
-Row opaque_copy(bool is_second) {
-  return pure(
-      is_second ? "second_copy" : "first_copy", kF64,
-      fmt::format("{{ .reg .b32 z, low, high; mov.u32 z, %tid.{}; mov.b64 {{low, high}}, $0; "
-                  "xor.b32 low, low, z; lop3.b32 high, high, z, $1, 0x96; mov.b64 $r, {{low, high}}; }}",
-                  is_second ? 'z' : 'y'),
-      {{"x", kF64}, {"sign", kBits}});
+Row unpack_e4m3(int sm) {
+  return pure("e4m3_to_f16x2", kBits,
+              "{ .reg .b16 pair; cvt.u16.u32 pair, $0; cvt.rn.f16x2.e4m3x2 $r, pair; }", all(kBits, 1), "",
+              sm == 89 ? kAda : Since{90, 78});
 }
 
 Row pack_fp8(std::string_view type, int sm) {

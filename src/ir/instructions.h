@@ -25,16 +25,14 @@ struct RealRows {
 };
 const RealRows& rows_for(ir::Type type);
 
-extern Row kFloatToDouble, kIntToDouble, kHighWord, kLowWord, kDoubleOfWords;
-// A copy, with its sign flipped by a mask, that the assembler cannot see through. Nor does it take the first
-// and the second for each other.
-Row opaque_copy(bool is_second);
+extern Row kFloatToDouble, kIntToDouble, kHighWord, kLowWord, kDoubleOfWords, kFlipSign;
 
 // Bits and conversions.
-extern Row kShiftLeft, kShiftRight, kAnd, kAndOr, kPermuteBytes, kFmaHalves, kFmaBfloats, kAddBits,
-    kInsertBits, kSignExtendByte, kIntToFloat, kFloatToInt;
+extern Row kShiftLeft, kShiftRight, kAnd, kAndOr, kSelectBits, kMaxBits, kPermuteBytes, kFmaHalves,
+    kFmaBfloats, kAddBits, kInsertBits, kSignExtendByte, kIntToFloat, kFloatToInt;
 extern Row kLowHalfToFloat, kHighHalfToFloat, kRoundToTf32, kPackHalves, kPackHalvesSm75, kPackBfloats;
 extern Row kFloatToByte;
+Row unpack_e4m3(int sm);  // The low two bytes.
 Row pack_fp8(std::string_view type, int sm);
 
 // Memory. An access of under four bytes uses the low bits of one register.

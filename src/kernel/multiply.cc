@@ -13,7 +13,6 @@ bool is_negated(const Mainloop& loop, int part_of_y, int part) {
 }
 
 // An instruction takes two rows, 8 apart, at one k and then at another. A complex number makes both rows.
-// If the assembler knew a c128's entries for copies, it would make them again for each instruction.
 Fragment in_instruction_order(KernelBuilder& b, const Mainloop& loop, const Fragment& loaded) {
   const bool is_paired = is_complex(loaded.type) && loop.is(MultiplyKind::kMma);
   const FragmentFormat format = {{.registers = {{loaded.words() * (is_paired ? 2 : 1)}}},
@@ -24,13 +23,6 @@ Fragment in_instruction_order(KernelBuilder& b, const Mainloop& loop, const Frag
       Expr value;
       if (!is_complex(loaded.type)) {
         value = loaded.word(i / 2 * 4 + i % 2 + 2 * row);
-      } else if (loaded.type == DType::kC128) {
-        const auto entry = [&](int part_of_y) {
-          return call(isa::opaque_copy(part_of_y == 1),
-                      {loaded.value(i / 2, row ^ part_of_y),
-                       ir::bits(is_negated(loop, part_of_y, row) ? 1U << 31 : 0)});
-        };
-        value = select(equal(i % 2, 0), entry(0), entry(1));
       } else {
         const auto [for_real, for_imaginary] = as_real_matrix(loop, loaded, is_paired ? i / 2 : i);
         value = select(equal((is_paired ? i : b.lane()) % 2, 0), for_real[row], for_imaginary[row]);
@@ -57,13 +49,13 @@ Stage<SharedTile> stage_at(const KernelBuilder& b, const Mainloop& loop, const E
   return stage;
 }
 
-std::vector<Fragment> declare_sums(KernelBuilder& b, const ProductKernel& product) {
+std::vector<Fragment> declare_sums(KernelBuilder& b, const ProductKernel& product, const char* name) {
   const Mainloop& loop = product.loop;
   const FragmentFormat format = {.layout = accumulator_layout(loop),
                                  .type = info_of(loop.feeds[kCol].type).sums,
                                  .weave = loop.is(MultiplyKind::kFma) ? 1 : 2};
   const int products = loop.products();
-  const Fragment all = Fragment::declare(b, "acc", format, products);
+  const Fragment all = Fragment::declare(b, name, format, products);
   b.unrolled("i", all.registers.size(),
              [&](const Expr& i) { b.assign(all.word(i), zero(register_type(all.type))); });
   std::vector<Fragment> sums(products);
@@ -109,6 +101,40 @@ std::vector<Fragment> tensor_core_parts(KernelBuilder& b, const Mainloop& loop, 
     });
   }
   return parts;
+}
+
+// Each is loaded alone, into its own register: the assembler would repeat a move for every instruction that
+// reads it. Both sides may take k in any order, and this one spreads a load over all the banks. A pair of
+// lanes meets the two parts of one complex number.
+Fragment load_doubles(KernelBuilder& b, const Mainloop& loop, Axis axis, const std::string& name,
+                      const SharedTile& tile, const Expr& slice) {
+  const int reals = reals_in(loop.feeds[axis].type), depth = 2 * reals, rows = axis == kRow ? 2 : 1;
+  const int atom_rows = axis == kRow ? loop.atom_rows() : 8;
+  const Fragment to =
+      Fragment::declare(b, name + "_fragment",
+                        {{.registers = {{loop.warp_tile[axis] / atom_rows * depth * rows}}}, DType::kF64});
+  const Expr first_row = operand_layout(loop, axis).coord(b.thread(), 0)[kRow], lane = b.lane() % 4;
+  const auto real_k = [&](const Expr& k) {  // Two slices share a line of 128 bytes.
+    if (loop.slices() % 2 == 1) return slice * 8 + 2 * lane + (lane + k) % 2;
+    return slice / 2 * 16 + lane / 2 * 8 + (lane ^ (slice % 2 * 2 + k)) * 2 + lane % 2;
+  };
+  b.unrolled("atom", to.words() / depth / rows, [&](const Expr& atom) {
+    b.unrolled("k", depth, [&](const Expr& k) {
+      for (int row = 0; row < rows; ++row) {
+        const Expr word = to.word((atom * depth + k) * rows + row), top = first_row + atom * atom_rows;
+        const Expr address = reals == 1
+                                 ? tile.address({top + 8 * row, real_k(k)})
+                                 : tile.address({top, slice * 8 + lane / 2 * 4 + k}) + (lane + row) % 2 * 8;
+        b.emit(isa::load(isa::Space::kShared, 8, Type::kF64), {word, b.hint(name + "_at", address)});
+        const auto sign = [&](int part_of_y) {
+          return ir::bits(is_negated(loop, part_of_y, row) ? 1U << 31 : 0);
+        };
+        if (axis == kRow && reals == 2 && (is_negated(loop, 0, row) || is_negated(loop, 1, row)))
+          b.assign(word, call(isa::kFlipSign, {word, select(equal(lane % 2, 0), sign(0), sign(1))}));
+      }
+    });
+  });
+  return to;
 }
 
 isa::MatrixShape matrix_shape(const Mainloop& loop, int sm) {

@@ -12,7 +12,7 @@ namespace tw {
 Stage<SharedTile> stage_at(const KernelBuilder& b, const Mainloop& loop, const Expr& address);
 
 // Declares one fragment of sums for each product, zeroed, all in one array.
-std::vector<Fragment> declare_sums(KernelBuilder& b, const ProductKernel& product);
+std::vector<Fragment> declare_sums(KernelBuilder& b, const ProductKernel& product, const char* name = "acc");
 
 // A complex number x of the rows' side, as the real matrix that takes the two parts of a y of the other side
 // to those of x y, with the conjugates that the feeds ask for. The first index is the part of y.
@@ -22,6 +22,10 @@ std::array<std::array<Expr, 2>, 2> as_real_matrix(const Mainloop& loop, const Fr
 // The registers that a tensor core takes for one side's operands in `loaded`: one fragment for each part.
 std::vector<Fragment> tensor_core_parts(KernelBuilder& b, const Mainloop& loop, Axis axis,
                                         std::vector<Fragment> loaded);
+
+// A slice of an f64 or c128 tile, as the real registers that a tensor core takes.
+Fragment load_doubles(KernelBuilder& b, const Mainloop& loop, Axis axis, const std::string& name,
+                      const SharedTile& tile, const Expr& slice);
 
 // The types and depth of the tensor cores' instruction.
 isa::MatrixShape matrix_shape(const Mainloop& loop, int sm);
@@ -38,16 +42,18 @@ class WarpMultiply {
 
   template <typename T>
   void step(const Stage<T>& stage) {
-    for (const Scales& side : scales_) side.advance(b_);
-    b_.unrolled("slice", loop_.slices(), [&](const Expr& slice) {
+    for_each_slice([&](const Expr& slice) {
       load(stage, slice, 0);
       multiply(0);
     });
   }
+  void end_step() const { advance(b_, scales_); }
 
   const std::vector<Fragment>& sums() const { return sums_; }
 
  private:
+  bool loads_doubles() const;
+  void for_each_slice(const KernelBuilder::LoopBody& body);
   void multiply_by_fma(const Stage<Fragment>& operands);
   void multiply_by_mma(const Stage<Fragment>& parts);
   void issue(const Expr& sums, const Fragment& rows, const Fragment& cols);
@@ -73,6 +79,7 @@ class WarpgroupMultiply {
 
   void start(const Tile& tile);
   void step(const Expr& stage_offset, const Expr& is_first);
+  void end_step() const { advance(b_, scales_); }
   void wait(int steps_left_in_flight);
 
   const std::vector<Fragment>& sums() const { return sums_; }

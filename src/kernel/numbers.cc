@@ -31,10 +31,11 @@ Expr e4m3_to_f32(const Expr& byte) {
   return select(is_below(value, 480), value, f32(std::numeric_limits<float>::quiet_NaN()));
 }
 
-// Its least value is a subnormal f32, and its greatest is a NaN.
-Expr e8m0_to_f32(const Expr& byte) {
-  const Expr is_at_an_end = equal((cast(Type::kI32, byte) + 1) % 256 / 2, 0);
-  return cast(Type::kF32, plus(left(byte, 23), select(is_at_an_end, bits(1 << 22), bits(0))));
+// Its least value is a subnormal f32. Its greatest is a NaN, which an infinity times 0 gives.
+Expr e8m0_to_f32(const Expr& word, const Expr& position) {
+  const Expr moved = select(equal(position, 3), right(word, 1), left(word, max(23 - position * 8, 0)));
+  const Expr power = cast(Type::kF32, call(isa::kMaxBits, {mask(moved, 0xffU << 23), bits(1 << 22)}));
+  return call(isa::kFma, {power, f32(0), power});
 }
 
 // The high half of the result is x as a bf16.
@@ -123,7 +124,7 @@ Expr unpack(DType type, const Expr& word, const Expr& position) {
     case DType::kE5M2:
       return call(isa::kLowHalfToFloat, {left(right(word, position * 8), 8)});
     case DType::kE8M0:
-      return e8m0_to_f32(mask(right(word, position * 8), 0xff));
+      return e8m0_to_f32(word, position);
     case DType::kI8:
       return call(isa::kSignExtendByte, {right(word, position * 8)});
     default:

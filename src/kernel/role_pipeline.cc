@@ -86,6 +86,7 @@ class RolePipeline : public Pipeline {
     for_each_step(tile, [&](const Expr& step) {
       multiply.step(stage_at(b_, loop_, b_.shared() + stage_offset(cursor_)));
       release_after_loads();
+      multiply.end_step();
       between_steps(step);
     });
     return multiply.sums();
@@ -211,6 +212,7 @@ class RolePipeline : public Pipeline {
       } else {
         release(cursor_.slot);
       }
+      multiply.end_step();
       between_steps(step);
     });
     if (delayed) {

@@ -9,9 +9,11 @@ Scales::Scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile,
     : feed_(&product.loop.feeds[axis]),
       sums_(accumulator_layout(product.loop)),
       axis_(axis),
-      depth_(product.loop.tile[2]) {
+      depth_(product.loop.tile[2]),
+      sm_(b.sm()) {
   if (!feed_->scheme) return;
   const Scheme& scheme = *feed_->scheme;
+  boost_ = scale_boost(scheme.format, product.loop.feeds[kCol].type);
   const ir::Layout along = sums_.broadcast(ir::other(axis));
   const ir::Layout runs = {.registers = {{feed_->scale_runs, kCol, 1}}};
   next_k_ = b.mutable_value("next_k", tile.first_k, {0, INT32_MAX, depth_});
@@ -26,48 +28,71 @@ Scales::Scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile,
       const Expr within = feed_->scale_lines == 1 ? 0 : along.coord(b.thread(), i)[axis];
       const Expr line = b.let("line", tile.origin[axis] + min(within, tile.left[axis] - 1), {0, kMaxExtent});
       b.assign(lines_.back().addresses[i],
-               first.moved({scheme.lines == 0 ? 0 : line / scheme.lines, 0}).origin);
+               first.moved({scheme.lines == 0 ? 0 : line / scheme.lines, block_of(next_k_)}).origin);
     });
   }
-  fetch(b);
+  fetch(b, &Lines::current);
+  if (scheme.depth > 0) fetch_next(b);
+}
+
+Expr Scales::block_of(const Expr& k) const {
+  return feed_->scheme->depth == 0 ? 0 : k / feed_->scheme->depth;
 }
 
 // Past the last block they are zeros.
-void Scales::fetch(KernelBuilder& b) const {
-  const int block = feed_->scheme->depth;
-  const Expr first_block = b.let("first_block", block == 0 ? 0 : next_k_ / block);
+void Scales::fetch(KernelBuilder& b, Fragment Lines::* to) const {
+  const Expr first_block = b.let("first_block", block_of(next_k_));
   for (const Lines& lines : lines_) {
     b.unrolled("i", feed_->scale_lines, [&](const Expr& i) {
-      GlobalTile line = lines.first;
+      GlobalTile line = lines.first.moved({0, first_block});
       line.origin = lines.addresses[i];
-      line = line.moved({0, first_block});
-      line.reads_on = block > 0;  // A step is shorter than a wait for DRAM.
-      load(b, lines.next.copy(i), line);
+      line.reads_on = feed_->scheme->depth > 0;  // A step is shorter than a wait for DRAM.
+      load(b, (lines.*to).copy(i), line);
     });
   }
 }
 
+void Scales::fetch_next(KernelBuilder& b) const {
+  const Expr blocks = depth_ < feed_->scheme->depth
+                          ? b.let("blocks", block_of(next_k_ + depth_) - block_of(next_k_))
+                          : feed_->scale_runs;
+  for (const Lines& lines : lines_) {
+    const Expr bytes = wide(blocks) * lines.first.matrix.strides[kCol] * size_of(lines.first.matrix.type);
+    b.unrolled("i", feed_->scale_lines,
+               [&](const Expr& i) { b.assign(lines.addresses[i], lines.addresses[i] + bytes); });
+  }
+  b.assign(next_k_, next_k_ + depth_);
+  fetch(b, &Lines::next);
+}
+
 void Scales::advance(KernelBuilder& b) const {
-  if (!*this) return;
+  if (!*this || feed_->scheme->depth == 0) return;
   for (const Lines& lines : lines_)
     b.unrolled("i", lines.next.registers.size(),
                [&](const Expr& i) { b.assign(lines.current.word(i), lines.next.word(i)); });
-  if (feed_->scheme->depth == 0) return;
-  b.assign(next_k_, next_k_ + depth_);
-  fetch(b);
+  fetch_next(b);
 }
 
 Expr Scales::value(const Lines& lines, const Expr& sum, const Expr& k) const {
   const Expr line = feed_->scale_lines == 1 ? 0 : sums_.broadcast_index(ir::other(axis_), sum);
-  return widened(lines.current.copy(line).value(k / (depth_ / feed_->scale_runs)), Type::kF32);
+  const Fragment runs = lines.current.copy(line);
+  const Expr run = k / (depth_ / feed_->scale_runs);
+  if (runs.type != DType::kE4M3 || sm_ < 89) return widened(runs.value(run), Type::kF32);
+  const Expr pair = call(isa::kShiftRight, {runs.word(run / runs.per_word), run % runs.per_word / 2 * 16});
+  return unpack(DType::kF16, call(isa::unpack_e4m3(sm_), {pair}), run % runs.per_word % 2);
 }
 
 Expr Scales::scale(int product, const Expr& sum, const Expr& k) const {
-  return value(lines_[std::min(product, feed_->matrices - 1)], sum, k);
+  const Expr given = value(lines_[std::min(product, feed_->matrices - 1)], sum, k);
+  return boost_ == 1 ? given : times(given, number(Type::kF32, boost_));
 }
 
 Expr Scales::zero(int product, const Expr& sum, const Expr& k) const {
   return feed_->scheme->has_zeros ? value(lines_[feed_->matrices + product], sum, k) : Expr();
+}
+
+void advance(KernelBuilder& b, const std::array<Scales, 2>& scales) {
+  for (const Scales& side : scales) side.advance(b);
 }
 
 Expr add_scaled(const std::array<Scales, 2>& scales, int product, const Expr& index, const Expr& k,

@@ -6,6 +6,11 @@
 
 namespace tw {
 
+// Widening leaves a format's values too small by this factor, and the scales make up for it.
+constexpr int scale_boost(Format format, DType type) {
+  return format == Format::kInt4 && type == DType::kBF16 ? 4 : 1;
+}
+
 // The scales and zeros of one side's operands that a thread needs in a step. They come straight from global
 // memory, a step ahead. A step has a run of k for each block that it reaches into.
 class Scales {
@@ -15,7 +20,7 @@ class Scales {
 
   explicit operator bool() const { return !lines_.empty(); }
 
-  // Makes the next step's values current. Each step starts with this.
+  // Makes the next step's values current.
   void advance(KernelBuilder& b) const;
 
   // As f32, for the line of one of the thread's sums, at `k` within the step. The zero is unset if there is
@@ -26,21 +31,29 @@ class Scales {
  private:
   // Of one matrix of scales or zeros: a copy of each fragment for each of the thread's lines.
   struct Lines {
-    ir::Registers addresses;
+    ir::Registers addresses;  // Of the values that were fetched last.
     GlobalTile first;
     Fragment current, next;
   };
 
-  void fetch(KernelBuilder& b) const;
+  Expr block_of(const Expr& k) const;
+  void fetch(KernelBuilder& b, Fragment Lines::* to) const;
+  void fetch_next(KernelBuilder& b) const;
   Expr value(const Lines& lines, const Expr& sum, const Expr& k) const;
 
   const Feed* feed_ = nullptr;
   ir::Layout sums_;
   Axis axis_ = kRow;
   int depth_ = 0;
+  int sm_ = 0;
+  int boost_ = 1;
   Expr next_k_;
   std::vector<Lines> lines_;  // The scales of each of the side's matrices, and then any zeros.
 };
+
+// Each step ends with this. Any sooner, a fence would wait for its loads, or the assembler would put them
+// off.
+void advance(KernelBuilder& b, const std::array<Scales, 2>& scales);
 
 // `sum` + `partial` times the scales of both sides, for one of a thread's sums.
 Expr add_scaled(const std::array<Scales, 2>& scales, int product, const Expr& index, const Expr& k,

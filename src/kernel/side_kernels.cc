@@ -52,20 +52,29 @@ std::vector<Fragment> add_splits(KernelBuilder& b, const ReductionKernel& reduct
   std::vector<Fragment> sums;
   for (const GlobalMatrix& partial_sums : reduction.partial_sums[section]) {
     const Fragment sum = sums.emplace_back(declare_sum());
-    b.comment("Add the splits in order.");
-    b.loop("first_split", b.thread() % team, reduction.splits, team * in_flight, [&](const Expr& first) {
-      const Fragment partial = Fragment::declare(b, "partial", format, in_flight);
-      b.unrolled("s", in_flight, [&](const Expr& s) {
-        const Coord left = {select(first + s * team < reduction.splits, tile.left[kRow], 0), tile.left[kCol]};
-        load(b, partial.copy(s),
-             GlobalTile::at(b, partial_sums, tile.batch * reduction.splits + first + s * team, tile.origin,
-                            left));
+    const GlobalTile start =
+        GlobalTile::at(b, partial_sums, tile.batch * reduction.splits, tile.origin, tile.left);
+    const auto add_at_once = [&](const Expr& first, int count) {
+      const Fragment partial = Fragment::declare(b, "partial", format, count);
+      b.unrolled("s", count, [&](const Expr& s) {
+        GlobalTile split = start;
+        split.origin = start.origin + batch_offset(partial_sums, first + s * team) * size_of(format.type);
+        split.left[kRow] = select(first + s * team < reduction.splits, tile.left[kRow], 0);
+        load(b, partial.copy(s), split);
       });
-      b.unrolled("s", in_flight, [&](const Expr& s) {
+      b.unrolled("s", count, [&](const Expr& s) {
         b.unrolled("i", sum.words(),
                    [&](const Expr& i) { b.assign(sum.word(i), add(sum.word(i), partial.copy(s).word(i))); });
       });
-    });
+    };
+    b.comment("Add the splits in order. Few of them leave many tiles, whose time goes into instructions.");
+    const int few = 3;
+    b.when(
+        ir::boolean(team == 1 && in_flight > few) && reduction.splits <= few, [&] { add_at_once(0, few); },
+        [&] {
+          b.loop("first_split", b.thread() % team, reduction.splits, team * in_flight,
+                 [&](const Expr& first) { add_at_once(first, in_flight); });
+        });
   }
   return sums;
 }

@@ -9,7 +9,7 @@ WarpMultiply::WarpMultiply(KernelBuilder& b, const ProductKernel& product, const
   for (const Axis axis : {kRow, kCol}) {
     const Feed& feed = loop_.feeds[axis];
     scales_[axis] = Scales(b, product, tile, axis);
-    if (loop_.widens && axis == kRow) continue;
+    if ((loop_.widens && axis == kRow) || loads_doubles()) continue;
     const ir::Layout layout = operand_layout(loop_, axis);
     const Access access =
         loop_.loader == LoaderKind::kDirect ? feed.access : SharedTile{feed.shared}.access(loop_.vector);
@@ -19,6 +19,11 @@ WarpMultiply::WarpMultiply(KernelBuilder& b, const ProductKernel& product, const
     for (const GlobalMatrix& matrix : product.operands[0][axis])
       fragments_[axis].push_back(Fragment::declare(b, matrix.name + "_fragment", format, buffers));
   }
+}
+
+bool WarpMultiply::loads_doubles() const {
+  return loop_.is(MultiplyKind::kMma) && real_of(loop_.feeds[kRow].type) == DType::kF64 &&
+         loop_.loader != LoaderKind::kDirect;
 }
 
 void WarpMultiply::load(const Stage<SharedTile>& stage, const Expr& slice, const Expr& buffer) {
@@ -33,11 +38,13 @@ void WarpMultiply::load(const Stage<SharedTile>& stage, const Expr& slice, const
         continue;
       }
       const SharedTile tile = stage[axis][i].moved({0, k_});
-      const Fragment fragment = fragments_[axis][i].copy(buffer);
-      if (loop_.is(MultiplyKind::kMma)) {
-        load_matrices(b_, fragment, tile);
+      if (loads_doubles()) {
+        fragments_[axis][i] =
+            load_doubles(b_, loop_, axis, product_.operands[0][axis][i].name, stage[axis][i], slice);
+      } else if (loop_.is(MultiplyKind::kMma)) {
+        load_matrices(b_, fragments_[axis][i].copy(buffer), tile);
       } else {
-        tw::load(b_, fragment, tile, loop_.vector);
+        tw::load(b_, fragments_[axis][i].copy(buffer), tile, loop_.vector);
       }
     }
   }
@@ -51,12 +58,32 @@ void WarpMultiply::load(const Stage<GlobalTile>& stage, const Expr& slice, const
   }
 }
 
+void WarpMultiply::for_each_slice(const KernelBuilder::LoopBody& body) {
+  if (!loop_.scales_sums) return b_.unrolled("slice", loop_.slices(), body);
+  const int blocks = loop_.feeds[kRow].scale_runs, slices = loop_.slices() / blocks;
+  const std::vector<Fragment> totals = sums_;
+  b_.unrolled("block", blocks, [&](const Expr& block) {
+    sums_ = declare_sums(b_, product_, "unscaled");
+    b_.unrolled("slice", slices, [&](const Expr& slice) { body(block * slices + slice); });
+    b_.comment("Scale the block's sums.");
+    for (int product = 0; product < std::ssize(totals); ++product) {
+      b_.unrolled("i", totals[product].words(), [&](const Expr& i) {
+        const Expr total = totals[product].word(i);
+        b_.assign(total, add_scaled(scales_, product, i, block * (slices * loop_.slice), total,
+                                    sums_[product].word(i)));
+      });
+    }
+  });
+  sums_ = totals;
+}
+
 void WarpMultiply::multiply(const Expr& buffer) {
   Stage<Fragment> operands;
   for (const Axis axis : {kRow, kCol}) {
     for (const Fragment& fragment : fragments_[axis]) operands[axis].push_back(fragment.copy(buffer));
   }
   if (loop_.is(MultiplyKind::kFma)) return multiply_by_fma(operands);
+  if (loads_doubles()) return multiply_by_mma(operands);
   for (const Axis axis : {kRow, kCol}) operands[axis] = tensor_core_parts(b_, loop_, axis, operands[axis]);
   multiply_by_mma(operands);
 }

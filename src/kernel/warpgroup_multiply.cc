@@ -81,7 +81,6 @@ void WarpgroupMultiply::start(const Tile& tile) {
 }
 
 void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
-  for (const Scales& side : scales_) side.advance(b_);
   if (loop_.promotes) return step_and_promote(stage_offset);
   if (loop_.widens) return widen_and_step(stage_offset, is_first);
   issue_slices(stage_offset, 0, loop_.slices(), load_rows(stage_offset, 0, atoms_), is_first);
@@ -110,9 +109,13 @@ void WarpgroupMultiply::widen_and_step(const Expr& stage_offset, const Expr& is_
 void WarpgroupMultiply::step_and_promote(const Expr& stage_offset) {
   const int runs = std::max(loop_.feeds[kRow].scale_runs, loop_.feeds[kCol].scale_runs),
             slices = loop_.slices() / runs;
+  const auto declare_partial = [&] { return b_.registers("partial", Type::kF32, atom_sums_); };
+  // Given a second set, the assembler overlaps one's additions with the other's wgmma, even if it must spill.
+  const ir::Registers only =
+      loop_.sum_registers() + 2 * atom_sums_ > 192 ? declare_partial() : ir::Registers{};
   const auto promote = [&](const Expr& atom, const std::vector<Fragment>& rows, int product,
                            const Expr& first_slice) {
-    const ir::Registers partial = b_.registers("partial", Type::kF32, atom_sums_);
+    const ir::Registers partial = only.array ? only : declare_partial();
     b_.emit(isa::kWgmmaFence);
     bool started = false;
     for (const Term& term : product_.terms) {

@@ -17,12 +17,15 @@ class Pairs {
  public:
   Pairs(KernelBuilder& b, DType type) : b_(b), type_(type), fraction_(type == DType::kF16 ? 10 : 7) {}
 
-  // The `which`-th pair of codes in a word, less the zero. All of this is exact.
+  // The `which`-th pair of codes in a word, less the zero, over `scale_boost`. All of this is exact.
   Expr decode(Format format, const Expr& word, int which, const Expr& zero) const {
-    if (format == Format::kInt4) return of_nibbles(word, which, zero.defined() ? zero : f32(kUsualZero));
-    if (format == Format::kE2M1) return of_floats(word, 4 * which, 2, 1);
+    if (format == Format::kInt4) return of_int4(word, which, zero.defined() ? zero : f32(kUsualZero));
+    if (format == Format::kE2M1) return of_e2m1(word, which);
+    if (format == Format::kE4M3) {  // Each byte, with its sign extended to fill a half.
+      const Expr spread = call(isa::kPermuteBytes, {word, bits(0), bits(0x9180)});
+      return of_small_floats(shifted(spread, fraction_ - 3), 4, 3);
+    }
     const Expr spread = b_.let("spread", call(isa::kPermuteBytes, {word, bits(0), bits(0x4140)}));
-    if (format == Format::kE4M3) return of_floats(spread, 0, 4, 3);
     return fma(inlay(spread, 0x7f, unit()), constant(1), inlay(spread, 0x80, -unit()));
   }
 
@@ -60,21 +63,34 @@ class Pairs {
     return call(isa::kAndOr, {word, bits(mask * 0x10001U), constant(base)});
   }
 
-  // An f16 has room for two nibbles, so every other pair needs no shift.
-  Expr of_nibbles(const Expr& word, int which, const Expr& zero) const {
-    const int place = type_ == DType::kF16 ? which % 2 * 4 : 0;
-    const double weight = 1 << place;
-    return fma(inlay(shifted(word, place - 4 * which), 15 << place, unit()), constant(1 / weight),
-               both(subtract(f32(static_cast<float>(-unit() / weight)), zero)));
+  // Each half has room for two nibbles, so every other pair needs no shift. The upper one overflows a bf16's
+  // fraction, but the subnormals and the least normal numbers are evenly spaced.
+  Expr of_int4(const Expr& word, int which, const Expr& zero) const {
+    const bool is_upper = which % 2 == 1;
+    const int place = is_upper ? 4 : 0;
+    const double step = 1.0 / scale_boost(Format::kInt4, type_);
+    const bool is_subnormal = is_upper && type_ == DType::kBF16;
+    const double base = is_subnormal ? 0 : unit() * step;
+    const double weight = is_subnormal ? 0x1p129 * step : 1.0 / (1 << place);
+    const Expr offset = tw::fma(zero, number(Type::kF32, -step), number(Type::kF32, -base * weight));
+    return fma(inlay(shifted(word, place - 4 * which), 15 << place, base), constant(weight), both(offset));
   }
 
-  // Small floats that start at bit `at` of each half. In the type's fields they lack only its larger bias.
-  Expr of_floats(const Expr& word, int at, int exponent, int fraction) const {
-    const int sign = at + exponent + fraction, lowest = fraction_ - fraction;
-    const uint32_t magnitude = ((1U << (exponent + fraction)) - 1) << lowest;
-    const Expr signs = call(isa::kAnd, {shifted(word, 15 - sign), bits(0x80008000)});
-    const Expr moved = call(isa::kAndOr, {shifted(word, lowest - at), bits(magnitude * 0x10001U), signs});
-    return times(moved, constant(std::ldexp(1, (1 << (14 - fraction_)) - (1 << (exponent - 1)))));
+  // The signs of two codes move together, to lie as far from their magnitudes as in the type.
+  Expr of_e2m1(const Expr& word, int which) const {
+    const int apart = type_ == DType::kF16 ? 8 : 4, below = (4 * which & apart) == 0 ? apart : 0;
+    const int upper = 4 * which + below;
+    const Expr merged =
+        call(isa::kSelectBits, {bits((0x8000U | 0x8000U >> apart) * 0x10001U), shifted(word, 12 - upper),
+                                shifted(word, fraction_ - 1 - upper)});
+    return of_small_floats(shifted(merged, below), 2, 1);
+  }
+
+  // Their bits lie in the type's own fields, where they lack only its larger bias.
+  Expr of_small_floats(const Expr& word, int exponent, int fraction) const {
+    const uint32_t magnitude = ((1U << (exponent + fraction)) - 1) << (fraction_ - fraction);
+    return times(call(isa::kAnd, {word, bits((0x8000 | magnitude) * 0x10001U)}),
+                 constant(std::ldexp(1, (1 << (14 - fraction_)) - (1 << (exponent - 1)))));
   }
 
   KernelBuilder& b_;
@@ -103,7 +119,7 @@ Fragment widen(KernelBuilder& b, const Mainloop& loop, const Fragment& codes, co
   const int atoms = loop.atoms_down();
   const Fragment weights =
       Fragment::declare(b, "weights", FragmentFormat::packed({.registers = {{16 * runs * atoms}}}, type));
-  b.comment("Widen the codes, and scale them.");
+  b.comment(loop.scales_sums ? "Widen the codes." : "Widen the codes, and scale them.");
   b.unrolled("atom", atoms, [&](const Expr& atom) {
     b.unrolled("run", runs, [&](const Expr& run) {
       b.unrolled("row", 2, [&](const Expr& row) {
@@ -115,7 +131,8 @@ Fragment widen(KernelBuilder& b, const Mainloop& loop, const Fragment& codes, co
           const Expr values =
               b.let("values", pairs.decode(feed.scheme->format, word, pair, scales.zero(product, sum, at)));
           b.assign(weights.word(((atom * runs + run) * kPairsInRun + pair) * 2 + row),
-                   pairs.scaled(values, scales.scale(product, sum, at), feed.scale_type));
+                   loop.scales_sums ? values
+                                    : pairs.scaled(values, scales.scale(product, sum, at), feed.scale_type));
         }
       });
     });

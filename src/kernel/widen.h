@@ -10,8 +10,8 @@ Fragment load_codes(KernelBuilder& b, const Mainloop& loop, const std::string& n
                     const Expr& first_run, int runs);
 
 // One product's weights for `runs` of those runs, from `first` on, which lies `k` into the step. Each is
-// (code - zero) * scale, rounded once. They go atom by atom, and within that in the order of the
-// instructions.
+// (code - zero) * scale, rounded once, unless the loop scales its sums instead. They go atom by atom, and
+// within that in the order of the instructions.
 Fragment widen(KernelBuilder& b, const Mainloop& loop, const Fragment& codes, const Scales& scales,
                int product, const Expr& first, int runs, const Expr& k);
 

@@ -58,7 +58,6 @@ std::vector<double> dequantized_line(const Reference& reference, int slot, int64
     value = value_of_code(scheme.format, value, k);
     if (scheme.format == Format::kInt4) value -= scheme.has_zeros ? of_block(tensor.zeros) : kUsualZero;
     value *= of_block(tensor.scales);
-    if (p.widens()) value = rounded(p.a().type, value);
   }
   for (int64_t k = 0; tensor.is_left && p.quantizes_left() && k < p.k; k += kFoundDepth)
     quantize(std::span(values).subspan(k, std::min<int64_t>(kFoundDepth, p.k - k)));

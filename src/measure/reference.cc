@@ -185,8 +185,13 @@ BoundedParts Reference::quantized_sum(int slot, int64_t batch, int64_t matrix, i
                             b = dequantized_line(*this, slot, matrix, col);
   const double sum = std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   if (problem_.k == 0 || (data_ == Data::kExact && !problem_.quantizes_left())) return {Bounded{sum}};
-  return {Bounded{sum, 8 * root_mean_square(a) * root_mean_square(b) * std::sqrt(problem_.k) *
-                           relative_sum_error(problem_)}};
+  // A kernel either rounds each scaled weight, or scales the sums.
+  double gap = 0;
+  for (int64_t k = 0; problem_.widens() && k < problem_.k; ++k)
+    gap += a[k] * (rounded(problem_.a().type, b[k]) - b[k]);
+  return {Bounded{sum + gap / 2, std::abs(gap) / 2 + 8 * root_mean_square(a) * root_mean_square(b) *
+                                                         std::sqrt(problem_.k) *
+                                                         relative_sum_error(problem_)}};
 }
 
 BoundedParts Reference::input(int slot, int64_t batch, int64_t row, int64_t col) const {

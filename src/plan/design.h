@@ -60,8 +60,9 @@ struct Mainloop {
   ir::Shape warp_tile = {0, 0};  // Each thread of a team has sums for all of it.
   int slice = 0;                 // The depth of one multiply instruction, or of one FMA fragment.
   int stage_bytes = 0;
-  bool widens = false;    // The rows' operands are codes, which become the columns' type in registers.
-  bool promotes = false;  // Partial sums are added to the accumulators in f32, not by the tensor cores.
+  bool widens = false;       // The rows' operands are codes, which become the columns' type in registers.
+  bool promotes = false;     // Partial sums are added to the accumulators in f32, not by the tensor cores.
+  bool scales_sums = false;  // Of each block of codes, where those are fewer than its weights.
   bool leaves_step_in_flight = false;  // The tensor cores still read a stage when the next step starts.
   bool joins_products = false;         // One wgmma computes both of two.
   bool sums_in_cluster = false;        // Its blocks each take a split of k.

@@ -77,8 +77,8 @@ ir::SharedLayout shared_layout(const Feed& feed, Axis axis, const Schedule& s) {
     layout.line_bytes = feed.scheme && feed.in_registers ? alignment_of(bytes, 128) : 128;
     layout.swizzled = true;
   } else if (s.multiply == kMma ? !reads_words : tma && layout.inner == kCol) {
-    // Eight lanes at a time read 64 bytes from each of two lines of 8-byte elements.
-    const bool reads_half_lines = s.multiply == kMma && layout.element_bytes == 8 && layout.inner == kCol;
+    // Eight lanes at a time read 64 bytes from each of two lines of c64.
+    const bool reads_half_lines = s.multiply == kMma && feed.type == DType::kC64 && layout.inner == kCol;
     layout.line_bytes = alignment_of(bytes, reads_half_lines ? 64 : 128);
     layout.swizzled = true;
   } else {
@@ -152,6 +152,9 @@ void draft_mainloop(Draft& d, const Problem& p, const Schedule& s, const Target&
   if (is_wide(p.a().type) && !loop.is(kFma)) loop.prefetch = false;
   if (loop.is_quantized()) loop.prefetch = false;  // The scales change with the step.
   loop.promotes = loop.atom->truncates || (!loop.is(kFma) && is_split(p.precision));
+  loop.scales_sums = loop.widens && loop.is(kMma) && !p.batch_invariant &&
+                     2 * loop.warp_tile[kCol] < std::min(s.tile[2] / loop.feeds[kRow].scale_runs, 128) &&
+                     s.tile[2] / loop.feeds[kRow].scale_runs >= loop.slice;
   loop.leaves_step_in_flight =
       loop.is(kWgmma) && !loop.promotes && (loop.widens || !loop.feeds[kRow].in_registers);
   loop.joins_products = can_join_products(loop);

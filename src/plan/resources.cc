@@ -111,7 +111,8 @@ void share_out_registers(Draft& d, const Problem& p, const Schedule& s) {
     warps = consumers + 4;  // Registers move between whole warpgroups.
     // The assembler overlaps an epilogue's elements until it runs out, so it gets all that a producer can
     // spare.
-    const bool is_lean = computes && p.groups == 0 && p.sections() == 1;
+    const bool is_lean =
+        (computes || (loop.promotes && loop.is_quantized())) && p.groups == 0 && p.sections() == 1;
     r.producer_registers = consumers == 12 ? 32 : is_lean ? 24 : 40;
     available = r.consumer_registers = (limit(warps) * warps - 4 * r.producer_registers) / consumers / 8 * 8;
   }

@@ -32,9 +32,9 @@ constexpr BlockTile kWideningMmaTiles[] = {
     {256, 128, 64, {8, 1}},    {128, 128, 0, {8, 1}},    {128, 64, 0, {4, 1}, 2},  {128, 32, 0, {4, 1}, 2},
     {128, 16, 256, {4, 1}, 3}, {64, 16, 256, {4, 1}, 4}, {128, 8, 256, {4, 1}, 3}, {64, 8, 256, {4, 1}, 4}};
 constexpr BlockTile kWideningMmaTilesBehindTma[] = {
-    {256, 0, 256, {8, 1}},    {256, 0, 256, {16, 1}},  {224, 0, 256, {14, 1}},
-    {192, 0, 256, {12, 1}},   {128, 0, 256, {8, 1}},   {128, 0, 256, {8, 1}, 2},
-    {128, 0, 256, {4, 1}, 2}, {64, 0, 256, {4, 1}, 2}, {64, 0, 256, {4, 1}, 4}};
+    {224, 0, 256, {7, 1}, 2}, {192, 0, 256, {12, 1}},   {128, 0, 512, {8, 1}},
+    {128, 0, 256, {8, 1}, 2}, {128, 0, 256, {4, 1}, 3}, {112, 0, 256, {7, 1}, 2},
+    {64, 0, 512, {4, 1}, 2},  {64, 0, 256, {4, 1}, 2},  {64, 0, 256, {4, 1}, 4}};
 constexpr BlockTile kFmaTiles[] = {{128, 128, 8, {2, 2}, 2}, {128, 256, 8, {2, 4}},   {64, 128, 8, {1, 2}, 4},
                                    {64, 128, 8, {2, 2}, 3},  {64, 64, 16, {2, 2}, 4}, {32, 32, 16, {2, 1}, 8},
                                    {8, 64, 16, {1, 2}, 8}};
@@ -50,9 +50,9 @@ constexpr BlockTile kF64Tiles[] = {{128, 64, 0, {2, 2}, 2}, {64, 64, 0, {2, 2}, 
                                    {32, 128, 0, {1, 4}, 2}, {64, 32, 0, {2, 2}, 3}, {32, 32, 0, {2, 2}, 4},
                                    {64, 16, 0, {4, 1}, 4},  {16, 64, 0, {1, 4}, 4}};
 constexpr BlockTile kF64TilesBehindTma[] = {
-    {128, 128, 0, {2, 4}},   {128, 96, 0, {4, 2}},   {128, 64, 0, {4, 2}},
-    {64, 128, 0, {2, 4}},    {64, 64, 0, {2, 4}},    {64, 64, 0, {2, 2}, 2},
-    {128, 32, 0, {4, 1}, 2}, {64, 32, 0, {2, 2}, 2}, {32, 32, 0, {2, 2}, 2}};
+    {128, 128, 256, {2, 4}}, {128, 128, 0, {2, 4}}, {128, 96, 0, {4, 2}},   {128, 64, 0, {4, 2}},
+    {64, 128, 0, {2, 4}},    {64, 64, 0, {2, 4}},   {64, 64, 0, {2, 2}, 2}, {128, 32, 0, {4, 1}, 2},
+    {64, 32, 0, {2, 2}, 2},  {32, 32, 0, {2, 2}, 2}};
 
 // Whichever side of wgmma it is put on.
 bool must_repack(const Draft& draft, Axis axis) {
@@ -143,8 +143,9 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
         if (last > 0 && cols % 64 != 0 && ceil_div(all_cols, last) == ceil_div(all_cols, cols)) continue;
         s.tile = {rows, cols, 0};
         s.pingpong = false;
-        // Flat tiles load the most for their work, so they are for flat products.
-        if (rows > atom || cols <= 128 || all_rows <= 128 || problem_.groups > 0) tiles.push_back(s);
+        // Flat tiles load the most for their work, so they are for flat products, or to make one wave.
+        if (rows > atom || cols <= 128 || all_rows <= 128 || problem_.groups > 0 || !has_many_waves(s))
+          tiles.push_back(s);
         s.pingpong = true;
         if (rows <= 3 * atom && has_many_waves(s)) tiles.push_back(s);
       }
@@ -205,8 +206,8 @@ void Space::add_f64_tiles(std::vector<Schedule>& tiles) const {
   Schedule s = start("mma-pipelined");
   const auto add = [&](std::span<const BlockTile> all) {
     for (const BlockTile& tile : all)
-      tiles.emplace_back(with_tile(s, tile, 128 / size_of(problem_.a().type))).tile[kRow] /=
-          reals_in(problem_.a().type);
+      tiles.emplace_back(with_tile(s, tile, std::max(tile.depth, 128) / size_of(problem_.a().type)))
+          .tile[kRow] /= reals_in(problem_.a().type);
   };
   add(kF64Tiles);
   if (target_.sm != 90) return;
@@ -298,7 +299,8 @@ std::optional<Draft> Space::offer(Schedule s, const Visit& visit) const {
     draft = make_draft(problem_, s, target_);
   }
   if (!draft.refusal.empty() || draft.may_spill || !is_frugal(problem_, s, draft)) return std::nullopt;
-  if (draft.loop.is_scaled() && s.multiply == kWgmma && s.stages < 3)
+  if (((draft.loop.is_scaled() && s.multiply == kWgmma) || (draft.loop.widens && s.tile[2] > 256)) &&
+      s.stages < 3)
     return std::nullopt;  // Too few to cover a load.
   visit(s, draft);
   return draft;

@@ -56,7 +56,7 @@ class Model {
   }
 
   double total() const {
-    const double main = grid_.steps * step_cycles() * (1 + c_.pile_share * piling());
+    const double main = grid_.steps * step_cycles() * (1 + piling());
     const double store = store_cycles(), epilogue = epilogue_cycles();
     const double exposed = exposed_cycles(main, store, epilogue);
     const double shared = shared_us() * (1 + c_.short_line_stall * short_lines_ / loaded_bytes_);
@@ -66,12 +66,16 @@ class Model {
       return slowest({own, common}) + (is_tma() ? 0 : c_.unhidden_share * std::min(own, common));
     };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
-    const double ends = store + epilogue + loaded_bytes_ / c_.fill_bytes_per_cycle;
+    const int storers = loop_.sums_in_cluster ? grid_.splits : 1;  // They share out the tile's rows.
+    const double ends = (store + epilogue) / storers + loaded_bytes_ / c_.fill_bytes_per_cycle;
     const double dram_share = std::min(dram_us() / flow, 1.0);
     const double refill = waves_ * grid_.steps > s_.stages ? c_.refill * square(dram_share) : 0;
     return start(dram_share) +
-           flow * (1 + c_.sharing_slowdown * (together_ - 1) - (s_.defer ? c_.deferred_saving : 0)) + refill +
-           ends / c_.cycles_per_us + cluster_sum();
+           flow *
+               (1 +
+                (loop_.widens ? c_.widen_lone_slowdown / together_ : c_.sharing_slowdown * (together_ - 1)) -
+                (s_.defer ? c_.deferred_saving : 0)) +
+           refill + ends / c_.cycles_per_us + cluster_sum();
   }
 
  private:
@@ -80,6 +84,7 @@ class Model {
     const double us = c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch +
                       s_.stages * c_.stage_launch +
                       (grid_.cluster_blocks > 1 && grid_.sums_in_workspace ? c_.cluster_split_launch : 0);
+    if (loop_.widens && together_ < s_.blocks) return us - c_.widen_early_start;
     const bool crowded = 2 * blocks_ > sms_;
     if (roomy_ && grid_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * grid_.steps) : c_.roomy_launch);
@@ -97,7 +102,7 @@ class Model {
   // Blocks that follow a small kernel fill the first SMs that it leaves. This is the share of needless room.
   double piling() const {
     const bool has_side = grid_.sums_in_workspace || grid_.repacked[kRow] || grid_.repacked[kCol];
-    return has_side ? 1 - together_ / s_.blocks : 0;
+    return (1 - together_ / s_.blocks) * (loop_.widens ? c_.widen_pile_share : has_side ? c_.pile_share : 0);
   }
 
   bool stores_short_runs() const { return d_.outflow.inner == kRow && s_.multiply != kFma; }
@@ -198,12 +203,13 @@ class Model {
     if (!loop_.is_quantized()) return 0;
     double cycles = 0;
     if (loop_.widens) {
-      const Format format = loop_.feeds[kRow].scheme->format;
-      const double each = format == Format::kInt4   ? c_.int4_cycles
-                          : format == Format::kInt8 ? c_.int8_cycles
-                                                    : c_.small_float_cycles;
+      const Feed& codes = loop_.feeds[kRow];
+      const double by_format[] = {c_.int4_cycles, c_.int8_cycles, c_.e2m1_cycles, c_.e4m3_cycles};
+      const double each = by_format[static_cast<int>(codes.scheme->format)] +
+                          (loop_.scales_sums ? 0 : c_.weight_scale_cycles);
       cycles = c_.widen_step_cycles + loop_.products() * loop_.atoms_down() * s_.tile[2] / 4.0 *
                                           (each + (s_.multiply == kWgmma ? c_.warpgroup_widen_cycles : 0));
+      if (loop_.scales_sums) cycles += loop_.sums() * codes.scale_runs * c_.sum_scale_cycles;
     }
     for (const Feed& feed : loop_.feeds) {
       if (!feed.scheme || feed.scheme->depth == 0) continue;
@@ -211,7 +217,7 @@ class Model {
           feed.matrices * (1 + feed.scheme->has_zeros) * feed.scale_lines * feed.scale_runs * c_.scale_cycles;
     }
     const double warps = together_ * loop_.tile_warps() / 4;
-    return cycles * loop_.tile_warps() / 4 * (1 + c_.widen_latency / warps);
+    return cycles * std::ceil(warps) / together_ * (1 + c_.widen_latency / warps);
   }
 
   double step_cycles() const {
@@ -221,19 +227,22 @@ class Model {
     const double load =
         loaded_bytes_ / c_.sm_bytes_per_cycle + short_lines_ * c_.short_line_cycles + boxes * c_.box_cycles;
     const double dequantize = dequantize_cycles();
-    return slowest(
-        {multiply + c_.widen_share * std::min(dequantize, multiply), dequantize, load, latency_cycles()});
+    return slowest({multiply + c_.widen_share * std::min(dequantize, multiply), dequantize, load,
+                    latency_cycles(dequantize)});
   }
 
   // The least that a step takes, given how many loads the ring keeps in flight. The first lap waits for
   // nothing.
-  double latency_cycles() const {
+  double latency_cycles(double held_cycles) const {
     // A copy through registers is in flight for one step only.
     const bool is_async = is_tma() || (loop_.feeds[kRow].async && loop_.feeds[kCol].async);
     const double filling =
         is_async ? s_.stages - c_.idle_stages - (loop_.leaves_step_in_flight ? c_.held_stages : 0) : 1;
     const double refilled = std::max(1 - s_.stages / (waves_ * grid_.steps), 0.0);
-    return refilled * c_.load_latency * c_.cycles_per_us / std::max(filling, 0.5) / together_;
+    const double lap = loop_.widens ? c_.widen_load_latency * c_.cycles_per_us +
+                                          c_.widen_hold_share * held_cycles * together_
+                                    : c_.load_latency * c_.cycles_per_us;
+    return refilled * lap / std::max(filling, 0.5) * std::ceil(waves_ / together_) / waves_;
   }
 
   // Successive blocks run near each other, and the reads that they have in common may merge.
@@ -282,15 +291,25 @@ class Model {
     const int fold_lines = d_.registers.folds;
     return s_.tile[kRow] * s_.tile[kCol] / 128.0 * operations_in(*p_.formula) * c_.epilogue_cycles * cramped +
            fold_lines * c_.fold_cycles +
-           inputs * (d_.registers.late_inputs > 0 ? c_.streamed_input_cycles : c_.early_input_cycles);
+           inputs * (full_input_bytes() == 0        ? c_.vector_input_cycles
+                     : d_.registers.late_inputs > 0 ? c_.streamed_input_cycles
+                                                    : c_.early_input_cycles);
   }
 
   double result_bytes() const { return tw::result_bytes(p_, d_); }
 
+  double full_input_bytes() const {
+    double bytes = 0;
+    for (const int slot : p_.slots(Role::kInput)) bytes += p_.views[slot].is_full() ? p_.bytes(slot) : 0;
+    return bytes;
+  }
+
   double dram_bytes() const {
-    double inputs = 0;
-    for (const int slot : p_.slots(Role::kInput)) inputs += p_.views[slot].is_full() ? p_.bytes(slot) : 0;
+    const double inputs = full_input_bytes();
     double bytes = result_bytes() + inputs;
+    if (loop_.widens)
+      bytes += operand_bytes(p_, s_, kRow) * c_.short_read_bytes / loop_.feeds[kRow].shared.bytes() *
+               s_.tile[kRow];
     if (stores_short_runs()) bytes += result_bytes() * c_.short_run_share + inputs * c_.short_input_share;
     for (const Axis axis : {kRow, kCol}) {
       const double matrices = axis != m_axis() ? std::max<double>(p_.groups, 1) : 1;

@@ -17,7 +17,7 @@ LIBRARIES = {
 }
 
 
-def random(draw, shape, dtype):
+def random(draw: np.random.Generator, shape: tuple[int, ...], dtype: str) -> np.ndarray:
     x = draw.standard_normal(shape)
     return (x + 1j * draw.standard_normal(shape) if "complex" in dtype else x).astype(dtype)
 
