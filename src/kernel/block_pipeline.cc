@@ -62,7 +62,6 @@ class BlockPipeline : public Pipeline {
       loader.finish(stage(0));
       loader.wait(0);
       multiply.step(stage(0));
-      multiply.end_step();
       b_.emit(isa::kSyncBlock);
     });
   }
@@ -110,7 +109,6 @@ class BlockPipeline : public Pipeline {
       start_copy(step + ahead, writing);
       if (!prefetch) {
         multiply.step(stage(reading));
-        multiply.end_step();
         return advance();
       }
       const int slices = loop_.slices();

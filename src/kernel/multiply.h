@@ -42,12 +42,12 @@ class WarpMultiply {
 
   template <typename T>
   void step(const Stage<T>& stage) {
+    for (const Scales& side : scales_) side.advance(b_);
     for_each_slice([&](const Expr& slice) {
       load(stage, slice, 0);
       multiply(0);
     });
   }
-  void end_step() const { advance(b_, scales_); }
 
   const std::vector<Fragment>& sums() const { return sums_; }
 
@@ -79,7 +79,6 @@ class WarpgroupMultiply {
 
   void start(const Tile& tile);
   void step(const Expr& stage_offset, const Expr& is_first);
-  void end_step() const { advance(b_, scales_); }
   void wait(int steps_left_in_flight);
 
   const std::vector<Fragment>& sums() const { return sums_; }

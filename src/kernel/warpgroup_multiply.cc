@@ -81,6 +81,7 @@ void WarpgroupMultiply::start(const Tile& tile) {
 }
 
 void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
+  for (const Scales& side : scales_) side.advance(b_, b_.shared() + stage_offset);
   if (loop_.promotes) return step_and_promote(stage_offset);
   if (loop_.widens) return widen_and_step(stage_offset, is_first);
   issue_slices(stage_offset, 0, loop_.slices(), load_rows(stage_offset, 0, atoms_), is_first);

@@ -113,10 +113,12 @@ std::vector<Candidate> best_in_range(const Problem& problem, const Target& targe
 
 }  // namespace
 
-// Where m is an inner axis, its value decides how memory is accessed. Nor does a tiny matrix grow.
+// Where m is an inner axis, its value decides how memory is accessed. Nor does a tiny matrix grow. Among
+// the fewest grouped rows, each is another matrix to read.
 bool shares_kernels_across_m(const Problem& p) {
   const auto runs_along_m = [](const View& view) { return view.row_stride == 1 && view.col_stride > 1; };
-  return !p.is_static && !runs_along_m(p.a()) && !runs_along_m(p.out()) && (p.m > 8 || p.n > 8);
+  return !p.is_static && !runs_along_m(p.a()) && !runs_along_m(p.out()) &&
+         (p.m > 8 || (p.n > 8 && p.groups == 0));
 }
 
 std::vector<int64_t> telling_values_of_m() {

@@ -32,9 +32,8 @@ constexpr BlockTile kWideningMmaTiles[] = {
     {256, 128, 64, {8, 1}},    {128, 128, 0, {8, 1}},    {128, 64, 0, {4, 1}, 2},  {128, 32, 0, {4, 1}, 2},
     {128, 16, 256, {4, 1}, 3}, {64, 16, 256, {4, 1}, 4}, {128, 8, 256, {4, 1}, 3}, {64, 8, 256, {4, 1}, 4}};
 constexpr BlockTile kWideningMmaTilesBehindTma[] = {
-    {224, 0, 256, {7, 1}, 2}, {192, 0, 256, {12, 1}},   {128, 0, 512, {8, 1}},
-    {128, 0, 256, {8, 1}, 2}, {128, 0, 256, {4, 1}, 3}, {112, 0, 256, {7, 1}, 2},
-    {64, 0, 512, {4, 1}, 2},  {64, 0, 256, {4, 1}, 2},  {64, 0, 256, {4, 1}, 4}};
+    {224, 0, 256, {7, 1}, 2}, {192, 0, 256, {12, 1}},  {128, 0, 512, {8, 1}},   {128, 0, 256, {8, 1}, 2},
+    {112, 0, 256, {7, 1}, 2}, {64, 0, 512, {4, 1}, 2}, {64, 0, 256, {4, 1}, 2}, {64, 0, 256, {4, 1}, 4}};
 constexpr BlockTile kFmaTiles[] = {{128, 128, 8, {2, 2}, 2}, {128, 256, 8, {2, 4}},   {64, 128, 8, {1, 2}, 4},
                                    {64, 128, 8, {2, 2}, 3},  {64, 64, 16, {2, 2}, 4}, {32, 32, 16, {2, 1}, 8},
                                    {8, 64, 16, {1, 2}, 8}};
@@ -51,8 +50,7 @@ constexpr BlockTile kF64Tiles[] = {{128, 64, 0, {2, 2}, 2}, {64, 64, 0, {2, 2}, 
                                    {64, 16, 0, {4, 1}, 4},  {16, 64, 0, {1, 4}, 4}};
 constexpr BlockTile kF64TilesBehindTma[] = {
     {128, 128, 256, {2, 4}}, {128, 128, 0, {2, 4}}, {128, 96, 0, {4, 2}},   {128, 64, 0, {4, 2}},
-    {64, 128, 0, {2, 4}},    {64, 64, 0, {2, 4}},   {64, 64, 0, {2, 2}, 2}, {128, 32, 0, {4, 1}, 2},
-    {64, 32, 0, {2, 2}, 2},  {32, 32, 0, {2, 2}, 2}};
+    {64, 128, 0, {2, 4}},    {64, 64, 0, {2, 4}},   {64, 64, 0, {2, 2}, 2}, {32, 32, 0, {2, 2}, 2}};
 
 // Whichever side of wgmma it is put on.
 bool must_repack(const Draft& draft, Axis axis) {
@@ -143,9 +141,13 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
         if (last > 0 && cols % 64 != 0 && ceil_div(all_cols, last) == ceil_div(all_cols, cols)) continue;
         s.tile = {rows, cols, 0};
         s.pingpong = false;
-        // Flat tiles load the most for their work, so they are for flat products, or to make one wave.
-        if (rows > atom || cols <= 128 || all_rows <= 128 || problem_.groups > 0 || !has_many_waves(s))
+        // Flat tiles load the most for their work, so they are for flat products, or for pairs that make one
+        // wave.
+        if (rows > atom || cols <= 128 || all_rows <= 128 || problem_.groups > 0) {
           tiles.push_back(s);
+        } else if (!has_many_waves(s) && can_fill(s, {1, 2})) {
+          tiles.emplace_back(s).cluster = {1, 2};
+        }
         s.pingpong = true;
         if (rows <= 3 * atom && has_many_waves(s)) tiles.push_back(s);
       }
@@ -336,7 +338,7 @@ bool Space::can_fill(const Schedule& s, ir::Shape cluster) const {
 
 void Space::offer_basics(const Schedule& tile, const Visit& visit) const {
   Schedule s = fit(tile, problem_, target_);
-  if (!offer_with_splits(s, visit) || !can_fill(s, pair_for(s))) return;
+  if (!offer_with_splits(s, visit) || s.cluster != ir::Shape{1, 1} || !can_fill(s, pair_for(s))) return;
   s.cluster = pair_for(s);
   offer(s, visit);
 }
@@ -354,7 +356,7 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
     const Draft draft = make_draft(problem_, fit(s, problem_, target_), target_);
     if (!draft.grid.sources[kRow].tma || !draft.grid.sources[kCol].tma) offer_with_splits(s, visit);
   }
-  if (s.multiply != kWgmma) return;
+  if (s.multiply != kWgmma || s.cluster != ir::Shape{1, 1}) return;
   s = fit(s, problem_, target_);
   offer_rings(s, visit);
   for (const ir::Shape cluster : {ir::Shape{2, 1}, {1, 2}, {4, 1}, {1, 4}}) {

@@ -64,18 +64,14 @@ class TeamModel {
     const double room = std::min(65536 / registers, 1.0 * target_.threads()) / threads_;
     const double resident = std::max(room - c_.team_idle_blocks, 1.0);
     const double alone = (steps * step + finish) * c_.team_serial_cycles / c_.cycles_per_us;
-    const double waiting =
-        std::max(blocks / resident, 1.0) * (steps * c_.team_step_latency + c_.team_tile_latency + alone);
+    const double waiting = std::max(blocks / resident, 1.0) * (steps * c_.team_step_latency + alone);
 
     double bytes =
         operand_bytes(p_, s_, kRow) + operand_bytes(p_, s_, kCol) + result_bytes(p_, d_) * grid.splits;
     for (const int slot : p_.slots(Role::kInput)) bytes += p_.bytes(slot);
     const double dram = bytes / c_.team_dram_bytes_per_us / rates_of(target_).dram;
-    // The limits overlap far less well than behind a ring.
-    double limits = std::pow(dram, c_.team_overlap) + std::pow(waiting, c_.team_overlap);
-    for (const double cycles : {issued, lines, sectors, blocks * c_.team_block_cycles})
-      limits += std::pow(cycles / c_.cycles_per_us, c_.team_overlap);
-    return c_.team_launch + std::pow(limits, 1 / c_.team_overlap) +
+    const double busy = slowest({issued, lines, sectors, blocks * c_.team_block_cycles}) / c_.cycles_per_us;
+    return c_.team_launch + slowest({dram, waiting, busy}) +
            c_.team_tail_share * waiting / std::max(blocks / resident, 1.0);
   }
 

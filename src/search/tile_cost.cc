@@ -61,29 +61,21 @@ class Model {
     const double exposed = exposed_cycles(main, store, epilogue);
     const double shared = shared_us() * (1 + c_.short_line_stall * short_lines_ / loaded_bytes_);
     const auto wave = [&](double cycles, double blocks) {
-      const double own = cycles / c_.cycles_per_us / (1 + c_.idle_sm_speedup * idle_sms()),
-                   common = blocks * shared;
-      return slowest({own, common}) + (is_tma() ? 0 : c_.unhidden_share * std::min(own, common));
+      return slowest({cycles / c_.cycles_per_us, blocks * shared});
     };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
     const int storers = loop_.sums_in_cluster ? grid_.splits : 1;  // They share out the tile's rows.
     const double ends = (store + epilogue) / storers + loaded_bytes_ / c_.fill_bytes_per_cycle;
     const double dram_share = std::min(dram_us() / flow, 1.0);
-    const double refill = waves_ * grid_.steps > s_.stages ? c_.refill * square(dram_share) : 0;
-    return start(dram_share) +
-           flow *
-               (1 +
-                (loop_.widens ? c_.widen_lone_slowdown / together_ : c_.sharing_slowdown * (together_ - 1)) -
-                (s_.defer ? c_.deferred_saving : 0)) +
-           refill + ends / c_.cycles_per_us + cluster_sum();
+    return start(dram_share) + flow * (1 + (loop_.widens ? 0 : c_.sharing_slowdown * (together_ - 1))) +
+           ends / c_.cycles_per_us + cluster_sum();
   }
 
  private:
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start(double dram_share) const {
-    const double us = c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch +
-                      s_.stages * c_.stage_launch +
-                      (grid_.cluster_blocks > 1 && grid_.sums_in_workspace ? c_.cluster_split_launch : 0);
+    const double us =
+        c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
     if (loop_.widens && together_ < s_.blocks) return us - c_.widen_early_start;
     const bool crowded = 2 * blocks_ > sms_;
     if (roomy_ && grid_.steps > s_.stages)
@@ -134,8 +126,7 @@ class Model {
     const double multiply = peak_cycles() / card_sms_ / c_.cycles_per_us * c_.multiply_energy;
     const double energy = (s_.multiply == kWgmma ? grid_.steps * multiply : 0) + dram_bytes_ * c_.dram_energy;
     const double dram = dram_bytes_ / dram_rate() * (1 + c_.idle_sm_slowdown * square(square(idle_sms())));
-    return slowest({l2 / c_.l2_bytes_per_us + c_.miss_share * dram,
-                    dram + c_.hit_share * l2 / c_.l2_bytes_per_us, energy,
+    return slowest({l2 / c_.l2_bytes_per_us + c_.miss_share * dram, dram, energy,
                     grid_.steps * zero_bytes_ / c_.zero_bytes_per_us}) /
            rates_.memory;
   }
@@ -192,7 +183,9 @@ class Model {
       if (s_.multiply == kFma && feed.shared.inner == kCol && !is_wide(feed.type))
         slowdown += c_.k_inner_slowdown;
     }
-    const double issued = peak_cycles() * slowdown + copy_cycles / 4;
+    const bool loads_doubles = s_.multiply == kMma && real_of(p_.a().type) == DType::kF64;
+    const double issued =
+        peak_cycles() * slowdown + (copy_cycles + (loads_doubles ? loads * c_.double_load_cycles : 0)) / 4;
     const double warps = together_ * loop_.tile_warps() / 4;
     return slowest({issued, loads * c_.load_port_cycles}) * (1 + c_.warp_latency / square(warps)) +
            (is_tma() ? c_.ring_cycles / warps : c_.barrier_cycles / together_);
@@ -307,10 +300,7 @@ class Model {
   double dram_bytes() const {
     const double inputs = full_input_bytes();
     double bytes = result_bytes() + inputs;
-    if (loop_.widens)
-      bytes += operand_bytes(p_, s_, kRow) * c_.short_read_bytes / loop_.feeds[kRow].shared.bytes() *
-               s_.tile[kRow];
-    if (stores_short_runs()) bytes += result_bytes() * c_.short_run_share + inputs * c_.short_input_share;
+    if (stores_short_runs()) bytes += inputs * c_.short_input_share;
     for (const Axis axis : {kRow, kCol}) {
       const double matrices = axis != m_axis() ? std::max<double>(p_.groups, 1) : 1;
       const double readers = std::max(grid_.tiles[ir::other(axis)] / matrices, 1.0);

@@ -19,7 +19,9 @@ TEST(Weights, AreWidenedExactlyByEveryPipeline) {
   std::vector<Case> cases;
   for (const char* weight : kWeights) {
     for (const DType type : {kF16, kBF16}) {
-      for (const char* schedule : {"", "wgmma,tile=128x16x64", "mma-pipelined,tile=64x16x64,warps=2x1"})
+      for (const char* schedule :
+           {"", "wgmma,tile=128x16x64", "mma-pipelined,tile=64x8x64,warps=2x1,blocks=1",
+            "mma-pipelined,tile=64x16x64,warps=2x1"})
         cases.push_back({quantized_product(11, 140, 392, type, fmt::format("y = x @ {}", weight)), schedule});
     }
   }
@@ -42,9 +44,11 @@ TEST(Scales, MayHaveAnyOfTheirTypesAndStrides) {
       Problem problem = quantized_product(3, 64, 256, type, "y = x @ e2m1(w, s, 32, 1)");
       View& scales = problem.views[problem.tensor(1).scales];
       scales = View::compact(scale, 8, 64, type == kF16);
-      for (const Data data : {Data::kExact, Data::kNormal})
-        EXPECT_EQ(check(simulated_device({}), {problem, "wgmma,tile=64x8x128"}, data).failure, "")
-            << name_of(type) << " " << name_of(scale);
+      for (const char* schedule : {"wgmma,tile=64x8x128", "mma-pipelined,tile=64x8x128,warps=4x1"}) {
+        for (const Data data : {Data::kExact, Data::kNormal})
+          EXPECT_EQ(check(simulated_device({}), {problem, schedule}, data).failure, "")
+              << name_of(type) << " " << name_of(scale) << " " << schedule;
+      }
     }
   }
 }
@@ -53,8 +57,8 @@ TEST(BlockFp8, ScalesBothSidesOrEither) {
   std::vector<Case> cases;
   for (const char* formula : {"y = e4m3(x, t, 1, 128) @ e4m3(w, s, 128, 128)", "y = e4m3(x, t, 4, 32) @ w",
                               "y = x @ e4m3(w, s, 64, 1)"}) {
-    for (const char* schedule :
-         {"", "wgmma,tile=64x64", "wgmma,tile=64x16x256,swap=1", "mma-pipelined,tile=64x64"})
+    for (const char* schedule : {"", "wgmma,tile=64x64", "wgmma,tile=64x16x256,swap=1",
+                                 "wgmma,tile=128x128x128,cluster=1x2", "mma-pipelined,tile=64x64"})
       cases.push_back({quantized_product(20, 200, 400, kE4M3, formula), schedule});
   }
   for (const char* schedule : {"", "mma-pipelined,tile=64x64"})

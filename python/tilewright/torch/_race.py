@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 _CALLS, _ROUNDS = 3, 5
+_LONG_US = 200  # A burst of such products would rarely finish before another process took its turn.
 _HEAD_START_CYCLES = 1_000_000  # The host queues a burst meanwhile, so the events time the GPU alone.
 
 _verdicts: dict[Hashable, str | None] = {}
@@ -36,16 +37,17 @@ def times(*products: Callable[[], object]) -> list[float]:
     """Each one's least microseconds, since other work on the GPU can only add to them."""
     for product in products:
         product()
-    rounds = [[_microseconds(product) for product in products] for _ in range(_ROUNDS)]
+    calls = _CALLS if min(_microseconds(product, 1) for product in products) < _LONG_US else 1
+    rounds = [[_microseconds(product, calls) for product in products] for _ in range(_ROUNDS)]
     return [min(found) for found in zip(*rounds, strict=True)]
 
 
-def _microseconds(product: Callable[[], object]) -> float:
+def _microseconds(product: Callable[[], object], calls: int) -> float:
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     torch.cuda._sleep(_HEAD_START_CYCLES)
     start.record()
-    for _ in range(_CALLS):
+    for _ in range(calls):
         product()
     end.record()
     end.synchronize()
-    return float(start.elapsed_time(end)) * 1e3 / _CALLS
+    return float(start.elapsed_time(end)) * 1e3 / calls
