@@ -226,7 +226,7 @@ def test_a_layer_follows_the_tf32_settings_at_each_call(allow: Callable[[], None
 def test_on_other_cards_the_faster_product_stays(
     our_us: int, force: bool, is_ours: bool, epilogues: list[str], monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    def clock(product: Callable[[], object]) -> float:
+    def clock(product: Callable[[], object], calls: int) -> float:
         before = len(epilogues)
         product()
         timings.append(our_us if len(epilogues) > before else 2)

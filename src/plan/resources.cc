@@ -156,8 +156,11 @@ void route_inputs(Draft& d, const Problem& p, const Schedule& s) {
   // The search for a tile's group has registers of its own.
   if (!loop.is(kWgmma) || loop.atoms_down() == 1 || loop.sum_registers() <= 128) return;
   const bool has_inputs = end != by_size.begin();
-  d.may_spill = d.outflow.narrowest_access < 16 || ledger.late_inputs > 0 || ledger.folds > 32 ||
-                (p.groups > 0 && loop.sums() > 160) ||
+  const bool is_long = std::ranges::any_of(
+      p.formula->sections[0].epilogue.nodes,
+      [](const Epilogue::Node& node) { return node.operation && node.operation->cost > 4; });
+  d.may_spill = (is_long && ledger.spare() < kRoomForStore) || d.outflow.narrowest_access < 16 ||
+                ledger.late_inputs > 0 || ledger.folds > 32 || (p.groups > 0 && loop.sums() > 160) ||
                 (has_inputs &&
                  (streams || d.outflow.stores > 1 || d.finish.store != StoreKind::kTma || d.finish.defer));
 }
