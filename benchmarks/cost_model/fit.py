@@ -27,6 +27,7 @@ FORGIVEN = 0.75  # Ranking is what matters, so this share of a problem's common 
 NOISE = 0.05  # Larger errors count as their square roots.
 DOUBT = 0.03  # A schedule that is predicted this much slower counts as picked e times less often.
 REGRET = 8.0  # The weight of the time that those picks lose, beside the errors.
+SMALL_SUITE = 120  # Down to this many problems, a smaller suite's picks count for more.
 ANCHOR = 0.2  # Draws each constant to where it was, so that one on which no timing bears stays there.
 
 
@@ -83,6 +84,9 @@ def fit(timings: Timings, start: Floats) -> Floats:
     problem, us = timings.problem[used], timings.us[used]
     best = timings.best(timings.us)[used]
     weights = (0.25 + (best / us) ** 6) * np.where(timings.is_short[used] & (best > 10), 2, 1)
+    suites = np.array([name.split()[1] for name in timings.names])[: problem.max() + 1]
+    _, suite, sizes = np.unique(suites, return_inverse=True, return_counts=True)
+    stakes = REGRET * np.sqrt(sizes.max() / np.maximum(sizes[suite], SMALL_SUITE))
 
     def residuals(moves: Floats) -> Floats:
         predicted = np.where(used, np.maximum(timings.predict(start * np.exp(moves)), 0.1), np.nan)
@@ -92,7 +96,7 @@ def fit(timings: Timings, start: Floats) -> Floats:
         common = np.bincount(problem, errors * weights)[problem] / np.bincount(problem, weights)[problem]
         errors -= FORGIVEN * common
         errors *= weights / np.sqrt(1 + abs(errors) / NOISE)
-        return np.concatenate([errors, REGRET * regrets / np.sqrt(1 + regrets / NOISE), ANCHOR * moves])
+        return np.concatenate([errors, stakes * regrets / np.sqrt(1 + regrets / NOISE), ANCHOR * moves])
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=30, workers=pool.map).x

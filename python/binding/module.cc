@@ -133,6 +133,9 @@ NB_MODULE(_core, module) {
       .def("emit", emit, WithoutGil())
       .def("tune", tune_request, WithoutGil())
       .def("warm_up", warm_up_request, WithoutGil())
+      .def(
+          "start_compiling", [](const Request& r) { start_compiling(r.device(), r.problem, r.choices()); },
+          WithoutGil())
       .def("predicted_us", predicted_us, WithoutGil())
       .def("prepare", make_product, WithoutGil())
       .def("is_simulated", [](const Request& r) { return r.device().is_simulator(); }, WithoutGil());

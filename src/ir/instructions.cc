@@ -151,7 +151,6 @@ Row kPackBfloats = pure("pack_bf16", kBits, "cvt.rn.bf16x2.f32 $r, $1, $0;", all
 Row kFloatToByte = pure("float_to_byte", kBits, "cvt.rni.sat.s8.f32 $r, $0;", all(kF32, 1));
 
 Row kCopyAsyncCommit = effect("cp_async_commit", "cp.async.commit_group;", {}, kAmpere);
-Row kCopyAsyncArrive = effect("cp_async_arrive", "cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {shared("barrier")}, kAmpere);
 Row kAddressInBlock = pure("address_in_block", kI32, "mapa.shared::cluster.u32 $r, $0, $1;", {{"address"}, {"rank"}}, "", kHopper);
 
 Row kSyncBlock = effect("sync_block", "bar.sync 0;", {}, {}, "__syncthreads()");

@@ -44,7 +44,7 @@ Row load_matrices(int count, bool transposed, ir::Type type);
 Row store_matrices(int count, bool transposed);
 Row copy_async(int bytes);
 Row copy_async_wait(int pending);
-extern Row kCopyAsyncCommit, kCopyAsyncArrive, kAddressInBlock;
+extern Row kCopyAsyncCommit, kAddressInBlock;
 
 // Synchronisation.
 extern Row kSyncBlock, kSyncWarp, kSyncCluster, kMeetCluster, kWaitForPriorGrid, kLaunchNextGrid;

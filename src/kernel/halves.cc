@@ -87,9 +87,13 @@ void build_scales(KernelBuilder& b, const ScaleKernel& kernel) {
     for_each_tile(b, job.order, [&](const Tile& tile) { find_scales(b, job, kernel.k, tile); });
 }
 
-Fragment split_to_halves(KernelBuilder& b, const Fragment& whole, const GlobalTile& scales) {
-  const Fragment roots = Fragment::declare(b, "roots", {whole.layout.broadcast(kCol)});
+Fragment load_roots(KernelBuilder& b, const ir::Layout& layout, const GlobalTile& scales) {
+  Fragment roots = Fragment::declare(b, "roots", {layout.broadcast(kCol)});
   load(b, roots, scales);
+  return roots;
+}
+
+Fragment split_to_halves(KernelBuilder& b, const Fragment& whole, const Fragment& roots) {
   Fragment halves = Fragment::declare(b, "halves", FragmentFormat::packed(whole.layout, DType::kF16), 2);
   b.unrolled("pair", halves.words(), [&](const Expr& pair) {
     std::array<Expr, 2> scaled, high;

@@ -10,6 +10,9 @@ namespace tw {
 void build_scales(KernelBuilder& b, const ScaleKernel& kernel);
 
 // The high parts, and as a second copy the low ones.
-Fragment split_to_halves(KernelBuilder& b, const Fragment& whole, const GlobalTile& scales);
+Fragment split_to_halves(KernelBuilder& b, const Fragment& whole, const Fragment& roots);
+
+// The scales of the lines that a thread has in this layout.
+Fragment load_roots(KernelBuilder& b, const ir::Layout& layout, const GlobalTile& scales);
 
 }  // namespace tw

@@ -55,7 +55,7 @@ class RolePipeline : public Pipeline {
           if (product_.resources.producer_registers > 0)
             b_.emit(isa::set_max_registers(product_.resources.producer_registers, false));
           b_.when(equal(b_.warp(), consumers()),
-                  [&] { needs_whole_warp() ? produce() : b_.in_one_lane([&] { produce(); }); });
+                  [&] { product_.order.groups ? produce() : b_.in_one_lane([&] { produce(); }); });
         },
         [&] {
           b_.comment("The consumers.");
@@ -118,7 +118,7 @@ class RolePipeline : public Pipeline {
     }
     b_.comment("The producer arrives at a full barrier, and each warp that reads the stage at an empty one.");
     b_.when(b_.thread() < stages(), [&] {
-      b_.emit(isa::kBarrierInit, {full(b_.lane()), loop_.stages_scales() ? 1 + 32 : 1});
+      b_.emit(isa::kBarrierInit, {full(b_.lane()), 1});
       b_.emit(isa::kBarrierInit,
               {empty(b_.lane()), loop_.tile_warps() * (loop_.cluster[kRow] + loop_.cluster[kCol] - 1)});
       if (loop_.pingpong)
@@ -128,36 +128,28 @@ class RolePipeline : public Pipeline {
     b_.emit(peers_ > 1 ? isa::kMeetCluster : isa::kSyncBlock);
   }
 
-  // To find a group's tiles, or to copy scales.
-  bool needs_whole_warp() const { return product_.order.groups || loop_.stages_scales(); }
-
-  // The lane that is elected is always the same.
+  // It takes a whole warp to find a group's tiles. The lane that is elected is always the same.
   void produce() {
-    const auto alone = [&](const Body& body) { needs_whole_warp() ? b_.in_one_lane(body) : body(); };
-    const auto in_ring = [&](const Body& body) { loop_.stages_scales() ? body() : alone(body); };
+    const auto alone = [&](const Body& body) { product_.order.groups ? b_.in_one_lane(body) : body(); };
     TmaLoader loader(b_, product_);
-    if (product_.lookahead)
-      alone([&] { loader.prefetch_to_l2(first_tile(b_, product_), *product_.lookahead); });
+    if (product_.lookahead) loader.prefetch_to_l2(first_tile(b_, product_), *product_.lookahead);
     b_.wait_for_prior_kernel();
     if (product_.steps.defined()) b_.when(product_.steps <= stages(), [&] { b_.let_next_kernel_start(); });
     const Cursor cursor(b_, stages(), 1);  // On the first lap every stage counts as released.
     for_each_tile(b_, product_, [&](const Tile& tile) {
-      in_ring([&] {
+      alone([&] {
         b_.loop("step", 0, tile.steps, 1, [&](const Expr& step) {
-          const Expr stage = b_.shared() + stage_offset(cursor);
-          const auto load = [&] { loader.load(tile, step, stage, full(cursor.slot)); };
           b_.emit(isa::kBarrierWait, {empty(cursor.slot), cursor.phase});
-          loop_.stages_scales() ? alone(load) : load();
-          if (loop_.stages_scales()) stage_scales(b_, product_, tile, step, stage, full(cursor.slot));
+          loader.load(tile, step, b_.shared() + stage_offset(cursor), full(cursor.slot));
           cursor.advance(b_);
         });
       });
     });
     b_.comment("From here the next kernel's prefetch keeps memory busy. Any sooner, L2 would lose it again.");
     b_.let_next_kernel_start();
-    if (peers_ == 1 && !loop_.stages_scales()) return;
-    b_.comment("Stay until the last stages have been read, by any other block too.");
-    in_ring([&] {
+    if (peers_ == 1) return;
+    b_.comment("Stay until the other block's last arrivals are in.");
+    alone([&] {
       b_.loop("stage", 0, stages(), 1, [&](const Expr&) {
         b_.emit(isa::kBarrierWait, {empty(cursor.slot), cursor.phase});
         cursor.advance(b_);
@@ -217,7 +209,6 @@ class RolePipeline : public Pipeline {
       } else if (loop_.feeds[kRow].in_registers) {
         release_after_loads();
       } else {
-        if (loop_.stages_scales()) b_.emit(isa::kSyncWarp);
         release(cursor_.slot);
       }
       between_steps(step);

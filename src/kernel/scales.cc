@@ -2,27 +2,8 @@
 
 #include "kernel/loader.h"
 #include "kernel/numbers.h"
-#include "support/math.h"
 
 namespace tw {
-namespace {
-
-GlobalTile all_scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile, const Scheme& scheme,
-                      const GlobalMatrix& matrix) {
-  return GlobalTile::at(b, matrix, tile.batch, {0, 0}, {1, count_blocks(product.k, scheme.depth)});
-}
-
-// The line of scales for one of a tile's lines. Past the edge, the last.
-Expr block_line_of(KernelBuilder& b, const Scheme& scheme, const Tile& tile, Axis axis, const Expr& within) {
-  if (scheme.lines == 0) return 0;
-  return b.let("line", tile.origin[axis] + min(within, tile.left[axis] - 1), {0, kMaxExtent}) / scheme.lines;
-}
-
-Expr staged_at(const Feed& feed, const Expr& stage, int matrix, const Expr& line, const Expr& run) {
-  return stage + feed.scales_at + ((matrix * feed.scale_runs + run) * feed.staged_scale_lines + line) * 4;
-}
-
-}  // namespace
 
 Scales::Scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile, Axis axis)
     : feed_(&product.loop.feeds[axis]),
@@ -33,22 +14,21 @@ Scales::Scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile,
   if (!feed_->scheme) return;
   const Scheme& scheme = *feed_->scheme;
   boost_ = scale_boost(scheme.format, product.loop.feeds[kCol].type);
+  const ir::Layout along = sums_.broadcast(ir::other(axis));
   const ir::Layout runs = {.registers = {{feed_->scale_runs, kCol, 1}}};
-  if (feed_->stages_scales()) {
-    for (const GlobalMatrix& matrix : product.scales[0][axis])
-      lines_.push_back({.current = Fragment::declare(b, matrix.name + "_now", {runs}, feed_->scale_lines)});
-    return;
-  }
   next_k_ = b.mutable_value("next_k", tile.first_k, {0, INT32_MAX, depth_});
   for (const GlobalMatrix& matrix : for_section(b, product.scales, tile, axis)) {
     const FragmentFormat format = FragmentFormat::as_loaded(runs, matrix.type, matrix.access);
-    const GlobalTile first = all_scales(b, product, tile, scheme, matrix);
+    const GlobalTile first =
+        GlobalTile::at(b, matrix, tile.batch, {0, 0}, {1, count_blocks(product.k, scheme.depth)});
     lines_.push_back({b.registers(matrix.name + "_lines", Type::kI64, feed_->scale_lines), first,
                       Fragment::declare(b, matrix.name + "_now", format, feed_->scale_lines),
                       Fragment::declare(b, matrix.name + "_next", format, feed_->scale_lines)});
     b.unrolled("i", feed_->scale_lines, [&](const Expr& i) {
-      const Expr line = block_line_of(b, scheme, tile, axis, line_in_tile(b, i));
-      b.assign(lines_.back().addresses[i], first.moved({line, block_of(next_k_)}).origin);
+      const Expr within = feed_->scale_lines == 1 ? 0 : along.coord(b.thread(), i)[axis];
+      const Expr line = b.let("line", tile.origin[axis] + min(within, tile.left[axis] - 1), {0, kMaxExtent});
+      b.assign(lines_.back().addresses[i],
+               first.moved({scheme.lines == 0 ? 0 : line / scheme.lines, block_of(next_k_)}).origin);
     });
   }
   fetch(b);
@@ -71,9 +51,8 @@ void Scales::fetch(KernelBuilder& b) const {
   }
 }
 
-void Scales::advance(KernelBuilder& b, const Expr& stage) const {
+void Scales::advance(KernelBuilder& b) const {
   if (!*this) return;
-  if (feed_->stages_scales()) return read_staged(b, stage);
   for (const Lines& lines : lines_)
     b.unrolled("i", lines.next.registers.size(),
                [&](const Expr& i) { b.assign(lines.current.word(i), lines.next.word(i)); });
@@ -88,22 +67,6 @@ void Scales::advance(KernelBuilder& b, const Expr& stage) const {
   }
   b.assign(next_k_, next_k_ + depth_);
   fetch(b);
-}
-
-Expr Scales::line_in_tile(KernelBuilder& b, const Expr& i) const {
-  return feed_->scale_lines == 1 ? 0 : sums_.broadcast(ir::other(axis_)).coord(b.thread(), i)[axis_];
-}
-
-void Scales::read_staged(KernelBuilder& b, const Expr& stage) const {
-  for (int matrix = 0; matrix < std::ssize(lines_); ++matrix) {
-    b.unrolled("i", feed_->scale_lines, [&](const Expr& i) {
-      b.unrolled("run", feed_->scale_runs, [&](const Expr& run) {
-        b.emit(isa::load(isa::Space::kShared, 4, Type::kF32),
-               {lines_[matrix].current.copy(i).word(run),
-                staged_at(*feed_, stage, matrix, line_in_tile(b, i), run)});
-      });
-    });
-  }
 }
 
 Expr Scales::value(const Lines& lines, const Expr& sum, const Expr& k) const {
@@ -122,32 +85,6 @@ Expr Scales::scale(int product, const Expr& sum, const Expr& k) const {
 
 Expr Scales::zero(int product, const Expr& sum, const Expr& k) const {
   return feed_->scheme->has_zeros ? value(lines_[feed_->matrices + product], sum, k) : Expr();
-}
-
-void stage_scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile, const Expr& step,
-                  const Expr& stage, const Expr& barrier) {
-  b.comment("The warp copies the step's scales. Past the last block they are zeros.");
-  for (const Axis axis : {kRow, kCol}) {
-    const Feed& feed = product.loop.feeds[axis];
-    if (!feed.stages_scales()) continue;
-    const Expr first_block = (tile.first_k + step * product.loop.tile[2]) / feed.scheme->depth;
-    for (int i = 0; const GlobalMatrix& matrix : for_section(b, product.scales, tile, axis)) {
-      const GlobalTile all = all_scales(b, product, tile, *feed.scheme, matrix);
-      b.unrolled("lap", ceil_div(feed.staged_scale_lines, 32), [&](const Expr& lap) {
-        const Expr line = lap * 32 + b.lane();
-        const Expr block_line = block_line_of(b, *feed.scheme, tile, axis, line);
-        b.unrolled("run", feed.scale_runs, [&](const Expr& run) {
-          const GlobalTile from = all.moved({block_line, first_block + run});
-          b.when(line < feed.staged_scale_lines, [&] {
-            b.emit(isa::copy_async(4),
-                   {staged_at(feed, stage, i, line, run), from.origin, select(from.left[kCol] > 0, 4, 0)});
-          });
-        });
-      });
-      ++i;
-    }
-  }
-  b.emit(isa::kCopyAsyncArrive, {barrier});
 }
 
 Expr add_scaled(const std::array<Scales, 2>& scales, int product, const Expr& index, const Expr& k,

@@ -11,8 +11,8 @@ constexpr int scale_boost(Format format, DType type) {
   return format == Format::kInt4 && type == DType::kBF16 ? 4 : 1;
 }
 
-// The scales and zeros of one side's operands that a thread needs in a step. They come in the stage, or
-// straight from global memory a step ahead. A step has a run of k for each block that it reaches into.
+// The scales and zeros of one side's operands that a thread needs in a step. They come straight from global
+// memory, a step ahead. A step has a run of k for each block that it reaches into.
 class Scales {
  public:
   Scales() = default;  // Of a side that is not quantized.
@@ -21,7 +21,7 @@ class Scales {
   explicit operator bool() const { return !lines_.empty(); }
 
   // Makes the next step's values current. Each step starts with this.
-  void advance(KernelBuilder& b, const Expr& stage = {}) const;
+  void advance(KernelBuilder& b) const;
 
   // As f32, for the line of one of the thread's sums, at `k` within the step. The zero is unset if there is
   // none.
@@ -37,9 +37,7 @@ class Scales {
   };
 
   Expr block_of(const Expr& k) const;
-  Expr line_in_tile(KernelBuilder& b, const Expr& i) const;
   void fetch(KernelBuilder& b) const;
-  void read_staged(KernelBuilder& b, const Expr& stage) const;
   Expr value(const Lines& lines, const Expr& sum, const Expr& k) const;
 
   const Feed* feed_ = nullptr;
@@ -51,11 +49,6 @@ class Scales {
   Expr next_k_;
   std::vector<Lines> lines_;  // The scales of each of the side's matrices, and then any zeros.
 };
-
-// The producer's warp copies a step's scales into its stage, and each lane arrives at the barrier after its
-// own.
-void stage_scales(KernelBuilder& b, const ProductKernel& product, const Tile& tile, const Expr& step,
-                  const Expr& stage, const Expr& barrier);
 
 // `sum` + `partial` times the scales of both sides, for one of a thread's sums.
 Expr add_scaled(const std::array<Scales, 2>& scales, int product, const Expr& index, const Expr& k,

@@ -16,15 +16,21 @@ void copy_tile(KernelBuilder& b, const RepackKernel::Copy& copy, const Tile& til
   const Fragment read =
       Fragment::declare(b, "read", FragmentFormat::as_loaded(copy.load, type, copy.source.access));
   load(b, read, tile.of(b, copy.source));
-  store(b, shared, read);
-  b.emit(isa::kSyncBlock);
+  const Fragment roots = copy.scales ? load_roots(b, copy.store, tile.of(b, *copy.scales)) : Fragment();
 
-  b.comment("Write along the copy's lines.");
   const int loaded_copies = copy.scales ? 1 : static_cast<int>(copy.parts.size());
   Fragment written = Fragment::declare(b, "written", FragmentFormat::packed(copy.store, type), loaded_copies);
-  load(b, written, shared);
+  const bool rearranges = copy.load != copy.store || read.per_word != written.per_word;
+  if (rearranges) {
+    store(b, shared, read);
+    b.emit(isa::kSyncBlock);
+    load(b, written, shared);
+  } else {
+    b.unrolled("i", read.words(), [&](const Expr& i) { b.assign(written.word(i), read.word(i)); });
+  }
+  b.comment("Write along the copy's lines.");
   if (copy.scales) {
-    written = split_to_halves(b, written, tile.of(b, *copy.scales));
+    written = split_to_halves(b, written, roots);
   } else if (copy.parts.size() == 2) {
     b.unrolled("i", written.words(), [&](const Expr& i) {
       const auto [high, low] = split_to_tf32(b, written.word(i));
@@ -34,7 +40,7 @@ void copy_tile(KernelBuilder& b, const RepackKernel::Copy& copy, const Tile& til
   }
   for (size_t part = 0; part < copy.parts.size(); ++part)
     store(b, tile.of(b, copy.parts[part]), written.copy(part));
-  if (copy.order.persistent) b.emit(isa::kSyncBlock);
+  if (rearranges && copy.order.persistent) b.emit(isa::kSyncBlock);
 }
 
 std::vector<Fragment> add_splits(KernelBuilder& b, const ReductionKernel& reduction, int section,

@@ -81,8 +81,8 @@ void WarpgroupMultiply::start(const Tile& tile) {
 }
 
 void WarpgroupMultiply::step(const Expr& stage_offset, const Expr& is_first) {
-  for (const Scales& side : scales_) side.advance(b_, b_.shared() + stage_offset);
   if (loop_.promotes) return step_and_promote(stage_offset);
+  scales_[kRow].advance(b_);
   if (loop_.widens) return widen_and_step(stage_offset, is_first);
   issue_slices(stage_offset, 0, loop_.slices(), load_rows(stage_offset, 0, atoms_), is_first);
   if (!loop_.leaves_step_in_flight) wait(0);
@@ -128,6 +128,11 @@ void WarpgroupMultiply::step_and_promote(const Expr& stage_offset) {
       started = true;
     }
     b_.emit(isa::kWgmmaCommit);
+    if (product == 0 && loop_.is_quantized()) {  // The tensor cores are busy while it waits for the scales.
+      b_.when(equal(atom + first_slice, 0), [&] {
+        for (const Scales& side : scales_) side.advance(b_);
+      });
+    }
     b_.emit(isa::wgmma_wait(0));
     pin(partial);
     b_.unrolled("i", atom_sums_, [&](const Expr& i) {

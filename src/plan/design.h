@@ -32,12 +32,9 @@ struct Feed {
 
   std::optional<Scheme> scheme;
   DType scale_type = DType::kF32;
-  int scale_runs = 1;          // The blocks that a step reaches into along k.
-  int scale_lines = 1;         // The lines of a thread's sums; or 1, where a tile lies within one block.
-  int staged_scale_lines = 0;  // If not 0, a stage holds the scales of so many lines,
-  int scales_at = 0;           // from here on.
+  int scale_runs = 1;   // The blocks that a step reaches into along k.
+  int scale_lines = 1;  // The lines of a thread's sums; or 1, where a tile lies within one block.
 
-  bool stages_scales() const { return staged_scale_lines > 0; }
   int packing() const { return scheme ? scheme->info().packing : 1; }
   int tiles() const { return presplit ? 2 * matrices : matrices; }  // In a stage.
   int parts() const { return convert == Convert::kSplit ? 2 * matrices : tiles(); }
@@ -74,7 +71,6 @@ struct Mainloop {
   // Its operands are the f16 parts of f32 numbers, each line scaled by a power of two.
   bool is_scaled() const { return feeds[kRow].presplit && feeds[kRow].type == DType::kF16; }
   bool is_quantized() const { return feeds[kRow].scheme || feeds[kCol].scheme; }
-  bool stages_scales() const { return feeds[kRow].stages_scales() || feeds[kCol].stages_scales(); }
   bool has_producer() const { return loader == LoaderKind::kTma; }
   int products() const { return feeds[kRow].matrices * feeds[kCol].matrices; }
   int sums() const {

@@ -107,17 +107,6 @@ void lay_out_stage(Mainloop& loop, const Schedule& s) {
     feed.tile_bytes = round_up(feed.shared.bytes(), loop.has_producer() ? 1024 : 128);
     loop.stage_bytes += feed.tiles() * feed.tile_bytes;
   }
-  // A large tile of FP8 has no registers or time to load its own scales. cp.async moves at least 4 bytes.
-  for (const Axis axis : {kRow, kCol}) {
-    Feed& feed = loop.feeds[axis];
-    if (!loop.is(kWgmma) || loop.widens || loop.sums() < 64 || !feed.scheme || feed.scheme->depth == 0 ||
-        feed.scale_type != DType::kF32)
-      continue;
-    feed.staged_scale_lines = feed.scale_lines == 1 ? 1 : s.tile[axis];
-    feed.scales_at = loop.stage_bytes;
-    loop.stage_bytes += 4 * feed.matrices * feed.scale_runs * feed.staged_scale_lines;
-  }
-  if (loop.stages_scales()) loop.stage_bytes = round_up(loop.stage_bytes, 1024);
 }
 
 int slice_depth(const Mainloop& loop) {

@@ -32,7 +32,7 @@ void lay_out_shared_memory(Draft& d, const Schedule& s, const Target& target) {
     return (usable - buffers * buffer) / std::max(d.loop.stage_bytes, 1);
   };
   d.stages_that_fit = stages_beside(tma ? fewest : 0);
-  if (d.loop.stages_scales() && d.stages_that_fit < 3) d.stages_that_fit = stages_beside(1);
+
   // Staged inputs need a buffer for every chunk, which is worth all but three stages.
   if (finish.stages_inputs && stages_beside(most) >= 3) d.stages_that_fit = stages_beside(most);
   finish.stages_inputs &= finish.buffers == most;
@@ -69,12 +69,9 @@ void claim_registers(Draft& d, const Problem& p, const Schedule& s) {
           feed.matrices * s.tile[axis] * (s.tile[2] / s.team) * registers_for(feed.type) / per_word;
   }
   for (const Feed& feed : loop.feeds) {  // Each line has an address, and its values for two steps.
-    if (feed.stages_scales()) {
-      ledger.operands += feed.matrices * feed.scale_lines * feed.scale_runs;
-    } else if (feed.scheme) {
+    if (feed.scheme)
       ledger.operands += feed.matrices * (feed.scheme->has_zeros ? 2 : 1) * feed.scale_lines *
                          (2 + 2 * std::min(feed.scale_runs, 4));
-    }
   }
   if (loop.is(kWgmma)) {
     const Feed& lhs = loop.feeds[kRow];
@@ -115,7 +112,8 @@ void share_out_registers(Draft& d, const Problem& p, const Schedule& s) {
     warps = consumers + 4;  // Registers move between whole warpgroups.
     // The assembler overlaps an epilogue's elements until it runs out, so it gets all that a producer can
     // spare.
-    const bool is_lean = computes && !loop.stages_scales() && p.groups == 0 && p.sections() == 1;
+    const bool is_lean =
+        (computes || (loop.promotes && loop.is_quantized())) && p.groups == 0 && p.sections() == 1;
     r.producer_registers = consumers == 12 ? 32 : is_lean ? 24 : 40;
     available = r.consumer_registers = (limit(warps) * warps - 4 * r.producer_registers) / consumers / 8 * 8;
   }

@@ -71,6 +71,7 @@ void plan_repack(Plan& plan, std::span<const Repacked> all) {
         .load = *Layout::coalesced(tile, from, source.access.vector, kThreads),
         .shared = {tile, from, size, tile[from] * size, from == to ? 0 : std::max(size, 4)},
         .store = *Layout::coalesced(tile, to, parts[0].access.vector, kThreads)};
+    if (from == to && source.access.vector * size == 16) copy.load = copy.store;
     if (scales) copy.scales = launch.for_threads(*scales);
     for (const HostMatrix& part : parts) copy.parts.push_back(launch.for_threads(part));
     shared_bytes = std::max(shared_bytes, copy.shared.bytes());

@@ -203,6 +203,13 @@ Prepared prepare_without_waiting(Device& device, const Problem& problem, const C
   return run_in_background(finish_and_forget) ? nullptr : finish_and_forget();
 }
 
+void start_compiling(Device& device, const Problem& problem, const Choices& choices) {
+  if (device.is_simulator()) return;
+  const Plan plan = plan_to_run(device, problem, choices);
+  for (const Launch& launch : plan.launches)
+    run_in_background([&device, kernel = launch.kernel] { load_kernel(device, kernel); });
+}
+
 int load_tuning_file(const std::string& path) {
   const TunedSchedules loaded = read_tuning_file(path);
   add_tuned_schedules(loaded);

@@ -31,6 +31,9 @@ std::shared_ptr<const Executable> prepare(Device& device, const Problem& problem
 std::shared_ptr<const Executable> prepare_without_waiting(Device& device, const Problem& problem,
                                                           const Choices& choices);
 
+// Compiles the problem's kernels in the background, if there is a thread for that.
+void start_compiling(Device& device, const Problem& problem, const Choices& choices);
+
 // From now on this process uses the file's schedules, as it does those of TILEWRIGHT_TUNING_FILE. Later
 // entries replace earlier ones. Returns how many the file has.
 int load_tuning_file(const std::string& path);

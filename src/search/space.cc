@@ -338,6 +338,11 @@ bool Space::can_fill(const Schedule& s, ir::Shape cluster) const {
 
 void Space::offer_basics(const Schedule& tile, const Visit& visit) const {
   Schedule s = fit(tile, problem_, target_);
+  if (s.team > 0 && s.team < 256) {
+    Schedule small = s;
+    small.warps[kRow] = 2;  // Small blocks spread few tiles over more SMs.
+    offer_with_splits(small, visit);
+  }
   if (!offer_with_splits(s, visit) || s.cluster != ir::Shape{1, 1} || !can_fill(s, pair_for(s))) return;
   s.cluster = pair_for(s);
   offer(s, visit);
@@ -345,11 +350,7 @@ void Space::offer_basics(const Schedule& tile, const Visit& visit) const {
 
 void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
   Schedule s = tile;
-  if (s.team > 0) {
-    s.warps[kRow] = std::max(s.team / 32, 2);  // Small blocks spread few tiles over more SMs.
-    if (s != tile) offer_with_splits(s, visit);
-    return;
-  }
+  if (s.team > 0) return;
   // On Hopper, whatever is repacked may as well go to wgmma.
   if (s.loader != LoaderKind::kTma && (s.multiply == kFma || target_.sm != 90)) {
     s.repack = true;

@@ -44,6 +44,8 @@ class Model {
       const double zeros = lines_past_edge(axis, lines) * line_bytes;
       step_bytes_[axis] = bytes - zeros / grid_.tiles[axis];
       loaded_bytes_ += bytes;
+      if (is_tma() && feed.access.inner == kCol && p_.k % s_.tile[2] != 0)
+        cut_lines_ += lines * feed.tiles() / feed.multicast / grid_.steps;
       if (!is_tma() || zeros == 0) continue;
       if (feed.access.inner == kCol) {
         zero_bytes_ += zeros / feed.multicast / (grid_.tiles[axis] * s_.cluster[axis]);
@@ -59,9 +61,9 @@ class Model {
     const double main = grid_.steps * step_cycles() * (1 + piling());
     const double store = store_cycles(), epilogue = epilogue_cycles();
     const double exposed = exposed_cycles(main, store, epilogue);
-    const double shared = shared_us() * (1 + c_.short_line_stall * short_lines_ / loaded_bytes_);
+    const double stalls = 1 + c_.short_line_stall * short_lines_ / loaded_bytes_;
     const auto wave = [&](double cycles, double blocks) {
-      return slowest({cycles / c_.cycles_per_us, blocks * shared});
+      return slowest({cycles / c_.cycles_per_us, blocks * shared_us(blocks) * stalls});
     };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
     const int storers = loop_.sums_in_cluster ? grid_.splits : 1;  // They share out the tile's rows.
@@ -74,13 +76,14 @@ class Model {
  private:
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start(double dram_share) const {
-    const double us =
-        c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
+    double us = c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
     if (loop_.widens && together_ < s_.blocks) return us - c_.widen_early_start;
     const bool crowded = 2 * blocks_ > sms_;
+    if (waves_ > 1 && s_.blocks == 1)
+      us += c_.idle_sm_end * idle_sms(blocks_ - (waves_ - 1) * sms_) * dram_share;
     if (roomy_ && grid_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * grid_.steps) : c_.roomy_launch);
-    if (crowded && !roomy_) return us + c_.idle_sm_launch * idle_sms() * dram_share;
+    if (crowded && !roomy_) return us + c_.idle_sm_launch * idle_sms(blocks_) * dram_share;
     return us - dram_us() * std::min<double>(s_.lookahead, grid_.steps) / grid_.steps * c_.prefetch_saving;
   }
 
@@ -109,7 +112,9 @@ class Model {
            std::max(view.row_stride, view.col_stride) * size_of(view.type) % 128 != 0;
   }
 
-  double idle_sms() const { return std::max(1 - blocks_ / card_sms_, 0.0); }  // As a share of all.
+  double idle_sms(double blocks) const {
+    return std::max(1 - blocks / card_sms_, 0.0);
+  }  // As a share of all.
 
   // Of the `lines` from the origin of the last tile along an axis. A box may be wider than its tile.
   double lines_past_edge(Axis axis, double lines) const {
@@ -120,12 +125,13 @@ class Model {
     return round_up(std::max<int64_t>(extent - tile, 0), grid_.edge_alignment[axis]) + lines - extent;
   }
 
-  // For one tile, of L2, DRAM or the card's power.
-  double shared_us() const {
+  // For one tile in a wave of so many, of L2, DRAM or the card's power.
+  double shared_us(double blocks) const {
     const double l2 = grid_.steps * l2_step_bytes() + result_bytes() * grid_.splits / blocks_;
     const double multiply = peak_cycles() / card_sms_ / c_.cycles_per_us * c_.multiply_energy;
     const double energy = (s_.multiply == kWgmma ? grid_.steps * multiply : 0) + dram_bytes_ * c_.dram_energy;
-    const double dram = dram_bytes_ / dram_rate() * (1 + c_.idle_sm_slowdown * square(square(idle_sms())));
+    const double dram =
+        dram_bytes_ / dram_rate() * (1 + c_.idle_sm_slowdown * square(square(idle_sms(blocks))));
     return slowest({l2 / c_.l2_bytes_per_us + c_.miss_share * dram, dram, energy,
                     grid_.steps * zero_bytes_ / c_.zero_bytes_per_us}) /
            rates_.memory;
@@ -156,9 +162,12 @@ class Model {
     const int warpgroups = loop_.tile_warps() / 4;
     const double words =
         lhs.in_registers && !loop_.widens ? loop_.atoms_down() * s_.tile[2] * reals_in(lhs.type) / 2.0 : 0;
-    const int runs = std::max(lhs.scale_runs, loop_.feeds[kCol].scale_runs);
+    // A sum whose row and column both have scales of their own takes a multiplication more.
+    const int runs = std::max(lhs.scale_runs, loop_.feeds[kCol].scale_runs) *
+                     (lhs.scale_lines > 1 && loop_.feeds[kCol].scale_lines > 1 ? 2 : 1);
     const double own = (loop_.promotes ? loop_.sum_registers() * c_.promote_cycles * runs : 0) +
-                       words * lhs.parts() * c_.fragment_cycles;
+                       words * lhs.parts() * c_.fragment_cycles +
+                       (loop_.promotes && loop_.is_quantized() ? c_.scaled_step_cycles : 0);
     const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0,
                     words * lhs.parts() * warpgroups * c_.fragment_issue_cycles, c_.step_cycles});
@@ -217,8 +226,8 @@ class Model {
     int boxes = 0;
     for (const Feed& feed : loop_.feeds) boxes += is_tma() ? feed.tiles() * feed.shared.panels() : 0;
     const double multiply = s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles();
-    const double load =
-        loaded_bytes_ / c_.sm_bytes_per_cycle + short_lines_ * c_.short_line_cycles + boxes * c_.box_cycles;
+    const double load = loaded_bytes_ / c_.sm_bytes_per_cycle + short_lines_ * c_.short_line_cycles +
+                        cut_lines_ * c_.cut_line_cycles + boxes * c_.box_cycles;
     const double dequantize = dequantize_cycles();
     return slowest({multiply + c_.widen_share * std::min(dequantize, multiply), dequantize, load,
                     latency_cycles(dequantize)});
@@ -333,6 +342,7 @@ class Model {
   double loaded_bytes_ = 0;           // In a step, with the zeros past the edges.
   double zero_bytes_ = 0;             // Those in whole lines, in an average step.
   double short_lines_ = 0;            // That end in zeros, in a step of the slowest SM.
+  double cut_lines_ = 0;              // That k ends within, in an average step.
   double dram_bytes_;                 // For one tile.
 };
 

@@ -58,7 +58,7 @@ TEST(BlockFp8, ScalesBothSidesOrEither) {
   for (const char* formula : {"y = e4m3(x, t, 1, 128) @ e4m3(w, s, 128, 128)", "y = e4m3(x, t, 4, 32) @ w",
                               "y = x @ e4m3(w, s, 64, 1)"}) {
     for (const char* schedule : {"", "wgmma,tile=64x64", "wgmma,tile=64x16x256,swap=1",
-                                 "wgmma,tile=128x128x128,cluster=1x2", "mma-pipelined,tile=64x64"})
+                                 "wgmma,tile=256x32x128", "mma-pipelined,tile=64x64"})
       cases.push_back({quantized_product(20, 200, 400, kE4M3, formula), schedule});
   }
   for (const char* schedule : {"", "mma-pipelined,tile=64x64"})

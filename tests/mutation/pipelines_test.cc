@@ -141,14 +141,6 @@ TEST(MbarrierRing, WidenedCodes) {
                  "y = x @ int4(w, s, 128, 1)", {"y"});
 }
 
-TEST(MbarrierRing, StagedScales) {
-  expect_flagged({"wgmma,tile=64x128,stages=2", kTwoSms}, kE4M3, {{128, 256, 512}},
-                 {kConsumersWait,
-                  {"matmul: mbarrier.try_wait #2",
-                   "it only keeps the producer's lanes alive until their copies have landed"}},
-                 Precision::kFma, "y = e4m3(x, t, 1, 128) @ e4m3(w, s, 128, 128)", {"y"});
-}
-
 TEST(MbarrierRing, PromotedSums) {
   expect_flagged({"wgmma,tile=64x64,stages=2", kTwoSms}, kE4M3, {{128, 128, 512}}, {kConsumersWait});
 }

@@ -6,13 +6,14 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.fx import Node
 
 from ..._call import Array, Options, compact_strides, describe_formula
+from ..._core import Request
 from .._arrays import TYPE_NAMES
 from .._schema import COMPUTE, Compute
 from .._terms import spell
@@ -31,12 +32,22 @@ def _array(x: Tensor, shape: tuple[int, ...] | None = None) -> Array:
     return Array(dtype, tuple(map(hint, x.shape)), tuple(map(hint, x.stride())), 0, gpu)
 
 
+class _Call(NamedTuple):
+    formula: str
+    inputs: tuple[tuple[str, Array], ...]
+    ends: Array | None
+    outputs: tuple[tuple[str, str], ...]
+    options: Options
+
+    def request(self) -> Request:
+        inputs, outputs = dict(self.inputs), dict(self.outputs)
+        return describe_formula(self.formula, inputs, self.ends, outputs, self.options).request
+
+
 @functools.lru_cache(maxsize=4096)
-def _predicted_us(
-    formula: str, inputs: Any, ends: Array | None, outputs: Any, options: Options
-) -> float | str:
+def _predicted_us(call: _Call) -> float | str:
     try:
-        return describe_formula(formula, dict(inputs), ends, dict(outputs), options).request.predicted_us()
+        return call.request().predicted_us()
     except (ValueError, RuntimeError) as error:
         return str(error).partition("\n")[0]
 
@@ -73,15 +84,14 @@ class Kernel:
         return next(cut for cut in self.cuts if x in cut.inputs).region.products[0].node
 
     @functools.cached_property
-    def prediction(self) -> float | str:
-        """Microseconds, or why the compiler refuses it."""
+    def _call(self) -> _Call:
         arrays = {name: _array(value(node)) for name, node in self.operands.items()}
         for name, x in self.inputs.items():
             sizes = zip(value(self._owner(x)).shape, x.axes, strict=True)
             shape = tuple(hint(size) if varies else 1 for size, varies in sizes)
             arrays[name] = _array(value(x.node), shape)
         ends, options = self.products[0].group_ends, Options(precision=self.precision, padded=self.padded)
-        return _predicted_us(
+        return _Call(
             self.formula,
             tuple(arrays.items()),
             ends and _array(value(ends)),
@@ -89,10 +99,16 @@ class Kernel:
             options,
         )
 
+    @functools.cached_property
+    def prediction(self) -> float | str:
+        """Microseconds, or why the compiler refuses it."""
+        return _predicted_us(self._call)
+
     def us(self) -> float:
         return math.inf if isinstance(self.prediction, str) else self.prediction
 
     def emit(self) -> None:
+        self._call.request().start_compiling()  # While Inductor compiles the rest.
         place = self.cuts[0].region.place
         ends: Any = self.products[0].group_ends
         graph = place.graph
