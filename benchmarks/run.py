@@ -42,6 +42,7 @@ PARTS = [
     Part("cliffs", tables.suites, "products.py", "cliffs.csv"),
     Part("scientific", tables.suites, "products.py", "scientific.csv"),
     Part("quantized", tables.suites, "quantized.py"),
+    Part("decode", tables.times, "decode.py"),
     Part("epilogues", tables.costs),
     Part("eager", tables.suites, "eager.py"),
     Part("models", tables.times, "models.py"),

@@ -78,6 +78,36 @@ def test_every_small_scale_of_nvfp4_is_exact_and_the_tensors_scale_cannot_overfl
     )
 
 
+@pytest.mark.parametrize("schedule", ["mma-pipelined,tile=64x8x128,warps=4x1", "mma-pipelined,tile=64x64"])
+@pytest.mark.parametrize("scale_type", [torch.float8_e8m0fnu, E4M3])
+def test_every_byte_of_a_scale_has_its_value_in_each_place_of_a_word(scale_type, schedule):
+    bytes_ = torch.arange(256, dtype=torch.uint8, device=DEVICE)
+    codes = torch.full((256, 128), 2, dtype=torch.uint8, device=DEVICE)  # Ones.
+    one = torch.ones(1).to(scale_type).view(torch.uint8).item()
+    for place in range(4):
+        scales = torch.full((256, 4), one, dtype=torch.uint8, device=DEVICE)
+        scales[:, place] = bytes_
+        w = tw.quantized(codes, scales.view(scale_type), format="e2m1", block=(1, 32))
+        x = torch.eye(128, dtype=BF16, device=DEVICE)[32 * place]
+        y = tw.matmul(x, w.T, out_dtype=F32, schedule=schedule)
+        assert_close(y, bytes_.view(scale_type).float(), rtol=0, atol=0, equal_nan=True)
+
+
+def test_batch_invariant_rows_keep_their_bits_where_few_tokens_would_scale_sums():
+    (w, _), x = weight((64, 256), block=(1, 128)), normal(8, 256)
+    few, many = (
+        tw.matmul(
+            x,
+            w.T,
+            out_dtype=F32,
+            schedule=f"mma-pipelined,tile=64x{cols}x128,warps=4x1",
+            batch_invariant=True,
+        )
+        for cols in (8, 64)
+    )
+    assert torch.equal(few, many)
+
+
 def test_partial_sums_meet_in_f32():
     codes = torch.tensor([15] * 128 + [1] * 127 + [2], dtype=torch.uint8, device=DEVICE)[None]
     w = tw.quantized(codes, torch.ones(1, 2, dtype=F16, device=DEVICE), format="int4", block=(1, 128))

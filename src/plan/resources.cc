@@ -157,7 +157,7 @@ void route_inputs(Draft& d, const Problem& p, const Schedule& s) {
   const bool is_long = std::ranges::any_of(
       p.formula->sections[0].epilogue.nodes,
       [](const Epilogue::Node& node) { return node.operation && node.operation->cost > 4; });
-  d.may_spill = (is_long && ledger.spare() < kRoomForStore) || d.outflow.narrowest_access < 16 ||
+  d.may_spill = (is_long && ledger.spare() <= kRoomForStore) || d.outflow.narrowest_access < 16 ||
                 ledger.late_inputs > 0 || ledger.folds > 32 || (p.groups > 0 && loop.sums() > 160) ||
                 (has_inputs &&
                  (streams || d.outflow.stores > 1 || d.finish.store != StoreKind::kTma || d.finish.defer));
