@@ -39,8 +39,8 @@ struct CostConstants {
   double widen_latency = 0.505;  // The warps on a scheduler that cover half of their latencies.
   double widen_share = 0.412;    // Of all that, how much holds up the multiply.
 
-  double widen_early_start = 1.65;  // Where an SM has room for the next kernel's block,
-  double widen_pile_share = 0.501;  // which may then land beside one of its own.
+  double widen_late_start = 1.65;   // Where an SM has no room for the next kernel's block.
+  double widen_pile_share = 0.501;  // Where it has, two of this one's may land on it.
   double widen_load_latency = 0.973;
   double widen_hold_share = 0.471;  // Of a step's widening, that its stage is not being filled.
 

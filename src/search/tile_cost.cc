@@ -77,7 +77,8 @@ class Model {
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start(double dram_share) const {
     double us = c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
-    if (loop_.widens && together_ < s_.blocks) return us - c_.widen_early_start;
+    if (loop_.widens && together_ < s_.blocks) return us;
+    if (loop_.widens) us += c_.widen_late_start;
     const bool crowded = 2 * blocks_ > sms_;
     if (waves_ > 1 && s_.blocks == 1)
       us += c_.idle_sm_end * idle_sms(blocks_ - (waves_ - 1) * sms_) * dram_share;

@@ -26,8 +26,9 @@ from ._graph import (
 )
 from ._region import Input, Region, inputs_of
 
-# One of Inductor's kernels on an H100. Only their ratio to our cost model's times matters.
-_LAUNCH_US, _BYTES_PER_US = 2.0, 2.6e6
+# One of Inductor's kernels on an H100, with the gap before it, since its launch does not overlap the last
+# kernel's end as ours does. Only their ratio to our cost model's times matters.
+_LAUNCH_US, _BYTES_PER_US = 3.0, 2.6e6
 _MOST_STORED = 3
 _ROUNDINGS = {torch.bfloat16: "round_bf16", torch.float16: "round_f16"}
 
