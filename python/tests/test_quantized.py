@@ -198,6 +198,13 @@ def test_numpy_and_placeholders():
     assert "fma_bf16x2" in tw.compile(tw.Placeholder((4, 256), "bf16"), w.T, emit="cuda")
 
 
+def test_tracing_a_call_does_not_depend_on_what_else_is_imported():
+    (w, _), x = weight((8, 64)), normal(2, 64)
+    guards = torch._dynamo.explain(lambda x: tw.matmul(x, w.T) + tw.matmul(x, x.T).sum())(x).out_guards
+    assert guards
+    assert [guard.name for guard in guards if "sys.modules" in guard.name] == []
+
+
 CODES, SCALES = torch.zeros(8, 64, dtype=torch.uint8), torch.ones(8, 2)
 
 

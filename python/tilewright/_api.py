@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from ._arrays import library_of
 from ._call import Options
 from ._core import direct, direct_formula
+from ._imported import imported_torch
 from ._library import Precision, check_formula_call, is_complex_number, left_operand
 from ._quantized import Quantized, as_formula, as_plain_formula
 
@@ -109,7 +109,7 @@ def compute(
 def _dispatch_formula(
     text: str, inputs: Any, group_ends: Any, outputs: Any, options: tuple[Any, ...]
 ) -> list[Any]:
-    torch = sys.modules.get("torch")
+    torch = imported_torch()
     if torch is not None and not torch.compiler.is_dynamo_compiling():
         results = direct_formula(text, inputs, group_ends, outputs, options, False)
         if results is not None:
@@ -131,7 +131,7 @@ def _dispatch_formula(
 
 def dispatch(a: Any, b: Any, group_ends: Any, out: Any, inputs: Any, options: tuple[Any, ...]) -> Any:
     """Takes the direct path if it can, and otherwise PyTorch's operator or the array's own library."""
-    torch = sys.modules.get("torch")
+    torch = imported_torch()
     if torch is not None and not torch.compiler.is_dynamo_compiling():
         result = direct(a, b, group_ends, out, inputs, options, False, False)
         if result is not None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _call, _core
 from ._call import Array, Shape
+from ._imported import imported_torch
 from ._library import Library, kind_of
 
 
@@ -141,7 +142,7 @@ _LIBRARIES = (_NumPy(), _CuPy(), _Jax(), _Placeholders())
 
 
 def library_of(x: object) -> Library:
-    if _is_a(x, "torch", "Tensor"):
+    if (torch := imported_torch()) is not None and isinstance(x, torch.Tensor):
         from .torch._arrays import TORCH
 
         return TORCH

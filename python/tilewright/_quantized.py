@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-import sys
 from collections.abc import Mapping
 from typing import Any, Literal
 
 from ._arrays import Placeholder, library_of
 from ._call import Options, Shape, read_epilogue, read_formula, result_shape, type_name
+from ._imported import imported_torch
 
 Format = Literal["int4", "int8", "e2m1", "e4m3"]
 
@@ -141,7 +141,7 @@ def _unused_name(name: str, text: str) -> str:
 
 def _is_traced() -> bool:
     """torch.compile cannot follow a call into the parser. The operator that it records does the checks."""
-    torch = sys.modules.get("torch")
+    torch = imported_torch()
     return torch is not None and torch.compiler.is_dynamo_compiling()
 
 

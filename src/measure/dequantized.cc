@@ -15,29 +15,6 @@ void quantize(std::span<double> block) {
     x = rounded(DType::kE4M3, static_cast<float>(x) * (kLargestE4M3 / largest)) * (largest / kLargestE4M3);
 }
 
-}  // namespace
-
-std::vector<double> random_parts(const Problem& p, int slot, int count, Data data) {
-  const Tensor& tensor = p.tensor(slot);
-  const DType type = p.views[slot].type;
-  std::mt19937 random(count);
-  const auto between = [&](int least, int most) {
-    return std::uniform_int_distribution(least, most)(random);
-  };
-  const double usual_scale = tensor.is_left || type == DType::kE4M3 ? 1 : 0.25 / std::sqrt(p.k + 1);
-  const auto draw = [&]() -> double {
-    if (type == DType::kI32) return between(INT32_MIN, INT32_MAX);
-    if (type == DType::kI8) return tensor.role == Role::kScale ? between(0, 15) : between(-128, 127);
-    if (tensor.role != Role::kScale)
-      return data == Data::kExact ? between(-4, 4) : std::normal_distribution()(random);
-    const double size = data == Data::kExact ? 1 << between(0, 1) : usual_scale * between(64, 192) / 128;
-    return between(0, 1) == 0 ? size : -size;
-  };
-  std::vector<double> values(count);
-  for (double& value : values) value = rounded(type, draw());
-  return values;
-}
-
 std::vector<double> dequantized_line(const Reference& reference, int slot, int64_t matrix, int64_t line) {
   const Problem& p = reference.problem();
   const Tensor& tensor = p.tensor(slot);
@@ -62,6 +39,42 @@ std::vector<double> dequantized_line(const Reference& reference, int slot, int64
   for (int64_t k = 0; tensor.is_left && p.quantizes_left() && k < p.k; k += kFoundDepth)
     quantize(std::span(values).subspan(k, std::min<int64_t>(kFoundDepth, p.k - k)));
   return values;
+}
+
+}  // namespace
+
+std::vector<double> random_parts(const Problem& p, int slot, int count, Data data) {
+  const Tensor& tensor = p.tensor(slot);
+  const DType type = p.views[slot].type;
+  std::mt19937 random(count);
+  const auto between = [&](int least, int most) {
+    return std::uniform_int_distribution(least, most)(random);
+  };
+  const double usual_scale = tensor.is_left || type == DType::kE4M3 ? 1 : 0.25 / std::sqrt(p.k + 1);
+  const auto draw = [&]() -> double {
+    if (type == DType::kI32) return between(INT32_MIN, INT32_MAX);
+    if (type == DType::kI8) return tensor.role == Role::kScale ? between(0, 15) : between(-128, 127);
+    if (tensor.role != Role::kScale)
+      return data == Data::kExact ? between(-4, 4) : std::normal_distribution()(random);
+    const double size = data == Data::kExact ? 1 << between(0, 1) : usual_scale * between(64, 192) / 128;
+    return between(0, 1) == 0 ? size : -size;
+  };
+  std::vector<double> values(count);
+  for (double& value : values) value = rounded(type, draw());
+  return values;
+}
+
+DequantizedLines::Line DequantizedLines::find(const Reference& reference, int slot, int64_t matrix,
+                                              int64_t line) {
+  constexpr int64_t kMostValues = 1 << 22;
+  std::unique_lock lock(mutex_);
+  if (const auto found = kept_.find({slot, matrix, line}); found != kept_.end()) return found->second;
+  lock.unlock();
+  Line made = std::make_shared<const std::vector<double>>(dequantized_line(reference, slot, matrix, line));
+  lock.lock();
+  if (std::ssize(kept_) * (reference.problem().k + 16) < kMostValues)
+    kept_.emplace(std::array<int64_t, 3>{slot, matrix, line}, made);
+  return made;
 }
 
 }  // namespace tw

@@ -127,7 +127,8 @@ Reference::Reference(const Problem& problem, Data data, std::vector<int32_t> gro
       data_(data),
       group_ends_(group_ends.empty()
                       ? uneven_ends(problem.group_ends(), problem.groups_along_k ? problem.k : problem.m)
-                      : std::move(group_ends)) {
+                      : std::move(group_ends)),
+      lines_(std::make_shared<DequantizedLines>()) {
   const std::vector<int>& rights = problem.slots(Role::kRight);
   int period = 500;
   for (const Footprint& footprint : footprints_of(problem)) {
@@ -181,8 +182,8 @@ BoundedParts Reference::sum(int slot, int a_phase, int b_phase, int64_t count) c
 // Scales repeat by blocks and not by elements, so no table serves.
 BoundedParts Reference::quantized_sum(int slot, int64_t batch, int64_t matrix, int64_t row,
                                       int64_t col) const {
-  const std::vector<double> a = dequantized_line(*this, 0, batch, row),
-                            b = dequantized_line(*this, slot, matrix, col);
+  const auto left = lines_->find(*this, 0, batch, row), right = lines_->find(*this, slot, matrix, col);
+  const std::vector<double>&a = *left, &b = *right;
   const double sum = std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
   if (problem_.k == 0 || (data_ == Data::kExact && !problem_.quantizes_left())) return {Bounded{sum}};
   // A kernel either rounds each scaled weight, or scales the sums.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "runtime/footprint.h"
 
 namespace tw {
+
+class DequantizedLines;
 
 enum class Data {
   kExact,   // Integers within +-4, whose sums have no rounding error.
@@ -58,6 +61,7 @@ class Reference {
   Problem problem_;
   Data data_;
   std::vector<int32_t> group_ends_;
+  std::shared_ptr<DequantizedLines> lines_;
   std::array<Pattern, kSlotGroupEnds + 1> patterns_;
   // These two go by the right operands' slots. The first has sums by phases, for each part of the left
   // operand with each of the right. None if the problem is small.

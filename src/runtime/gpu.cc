@@ -67,6 +67,12 @@ void ask_where_clusters_fit(Target& target) {
   }
 }
 
+// Other questions about the current context fail where there is none, and compute-sanitizer reports that.
+bool has_context() {
+  cu::Handle context = nullptr;
+  return cu::driver().cuCtxGetCurrent(&context) == cu::kSuccess && context != nullptr;
+}
+
 class Gpu final : public Device {
  public:
   explicit Gpu(int ordinal) : workspaces_(ordinal) {
@@ -124,12 +130,13 @@ class Gpu final : public Device {
 
   bool primary_is_current() const {
     uint64_t id = 0;
-    return primary_ && cu::driver().cuCtxGetId(nullptr, &id) == cu::kSuccess && id == primary_id_;
+    return primary_ && has_context() && cu::driver().cuCtxGetId(nullptr, &id) == cu::kSuccess &&
+           id == primary_id_;
   }
 
   bool owns_current_context() const {
     int device = -1;
-    return cu::driver().cuCtxGetDevice(&device) == cu::kSuccess && device == handle_;
+    return has_context() && cu::driver().cuCtxGetDevice(&device) == cu::kSuccess && device == handle_;
   }
 
   Address allocate(int64_t bytes) override {
@@ -237,7 +244,7 @@ Device& gpu(int ordinal) {
 
 int current_gpu() {
   int ordinal = 0;
-  return cu::driver().cuCtxGetDevice(&ordinal) == cu::kSuccess ? ordinal : 0;
+  return has_context() && cu::driver().cuCtxGetDevice(&ordinal) == cu::kSuccess ? ordinal : 0;
 }
 
 std::optional<int> gpu_holding(Address address) {

@@ -169,7 +169,8 @@ void Space::add_widening_tiles_behind_tma(std::vector<Schedule>& tiles) const {
     }
   }
   // With the fewest, mma.sync takes less of the schedulers' time. It rounds in its own way.
-  const int64_t tokens = ceil_div(problem_.m, std::max<int64_t>(problem_.groups, 1));
+  // Groups are uneven, and one that overflows its tile has its weights widened twice.
+  const int64_t tokens = problem_.groups > 0 ? 4 * ceil_div(problem_.m, problem_.groups) : problem_.m;
   if (tokens > 16 || problem_.batch_invariant) return;
   Schedule s = start("mma-pipelined");
   s.loader = LoaderKind::kTma;

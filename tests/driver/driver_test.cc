@@ -172,7 +172,9 @@ TEST_F(StandIn, RunsWhereTheOperandsAreAndKeepsTheCurrentGpu) {
 TEST_F(StandIn, AThreadWithNoContextIsLeftWithNone) {
   const Array a(kF16, 16, 16, all(1)), out(kF16, 16, 16);
   std::jthread([&] {
+    const int64_t failed_before = stand_in_counts().failed_calls;
     matmul({a, a, out});
+    EXPECT_EQ(stand_in_counts().failed_calls, failed_before);
     cu::Handle current = nullptr;
     TW_CU(cuCtxGetCurrent, &current);
     EXPECT_EQ(current, nullptr);

@@ -138,6 +138,7 @@ cu::Result guarded(const auto& body) {
     body();
     return cu::kSuccess;
   } catch (const Failure& failure) {
+    ++machine.counts.failed_calls;
     return failure.code;
   }
 }

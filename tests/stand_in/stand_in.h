@@ -12,6 +12,7 @@
 struct StandInCounts {
   int64_t compiles = 0;  // Of PTX.
   int64_t launches = 0;
+  int64_t failed_calls = 0;  // compute-sanitizer reports each as an error.
   int last_launch_gpu = -1;
   int64_t last_launch_blocks = 0;
   const void* last_launch_context = nullptr;
