@@ -94,7 +94,7 @@ class Kernel:
         return _Call(
             self.formula,
             tuple(arrays.items()),
-            ends and _array(value(ends)),
+            _array(value(ends)) if ends else None,
             tuple(self.dtypes.items()),
             options,
         )
