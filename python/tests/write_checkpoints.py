@@ -15,9 +15,8 @@ from tokenizers import Tokenizer, models
 
 
 def auto_round(source: Path, folder: Path, scheme: str, format: str, **options: Any) -> None:
-    options["disable_model_free"] = (
-        True  # That mode serves only some formats, and rounds a few codes otherwise.
-    )
+    # That mode serves only some formats, and rounds a few codes otherwise.
+    options["disable_model_free"] = True
     for name, kind in [("quantized", format), ("dense", "fake")]:
         tool = AutoRound(str(source), scheme=scheme, iters=0, disable_opt_rtn=True, **options)
         tool.quantize_and_save(str(folder / "scratch"), format=kind)
@@ -32,9 +31,8 @@ def llmcompressor(source: Path, folder: Path, scheme: str) -> None:
     options = {"quantization_config": hf.CompressedTensorsConfig(dequantize=True)}
     values = hf.AutoModelForCausalLM.from_pretrained(folder / "quantized", **options).state_dict()
     dense = hf.AutoModelForCausalLM.from_pretrained(source)
-    del values[
-        "lm_head.weight"
-    ]  # It is not quantized, and the tool loses one that is stored by another name.
+    # The head is not quantized, and the tool loses one that is stored by another name.
+    del values["lm_head.weight"]
     dense.load_state_dict({key: values.get(key, own) for key, own in dense.state_dict().items()})
     dense.save_pretrained(folder / "dense")
 

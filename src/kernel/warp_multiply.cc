@@ -22,8 +22,7 @@ WarpMultiply::WarpMultiply(KernelBuilder& b, const ProductKernel& product, const
 }
 
 bool WarpMultiply::loads_doubles() const {
-  return loop_.is(MultiplyKind::kMma) && real_of(loop_.feeds[kRow].type) == DType::kF64 &&
-         loop_.loader != LoaderKind::kDirect;
+  return loop_.uses_f64_tensor_cores() && loop_.loader != LoaderKind::kDirect;
 }
 
 void WarpMultiply::load(const Stage<SharedTile>& stage, const Expr& slice, const Expr& buffer) {

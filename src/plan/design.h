@@ -71,6 +71,9 @@ struct Mainloop {
   // Its operands are the f16 parts of f32 numbers, each line scaled by a power of two.
   bool is_scaled() const { return feeds[kRow].presplit && feeds[kRow].type == DType::kF16; }
   bool is_quantized() const { return feeds[kRow].scheme || feeds[kCol].scheme; }
+  bool uses_f64_tensor_cores() const {
+    return is(MultiplyKind::kMma) && real_of(feeds[kRow].type) == DType::kF64;
+  }
   bool has_producer() const { return loader == LoaderKind::kTma; }
   int products() const { return feeds[kRow].matrices * feeds[kCol].matrices; }
   int sums() const {

@@ -152,9 +152,10 @@ void draft_mainloop(Draft& d, const Problem& p, const Schedule& s, const Target&
   if (is_wide(p.a().type) && !loop.is(kFma)) loop.prefetch = false;
   if (loop.is_quantized()) loop.prefetch = false;  // The scales change with the step.
   loop.promotes = loop.atom->truncates || (!loop.is(kFma) && is_split(p.precision));
-  loop.scales_sums = loop.widens && loop.is(kMma) && !p.batch_invariant &&
-                     2 * loop.warp_tile[kCol] < std::min(s.tile[2] / loop.feeds[kRow].scale_runs, 128) &&
-                     s.tile[2] / loop.feeds[kRow].scale_runs >= loop.slice;
+  if (loop.widens && loop.is(kMma) && !p.batch_invariant) {
+    const int run = s.tile[2] / loop.feeds[kRow].scale_runs;  // Of k, under one scale.
+    loop.scales_sums = run >= loop.slice && 2 * loop.warp_tile[kCol] < std::min(run, 128);
+  }
   loop.leaves_step_in_flight =
       loop.is(kWgmma) && !loop.promotes && (loop.widens || !loop.feeds[kRow].in_registers);
   loop.joins_products = can_join_products(loop);

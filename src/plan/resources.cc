@@ -32,7 +32,6 @@ void lay_out_shared_memory(Draft& d, const Schedule& s, const Target& target) {
     return (usable - buffers * buffer) / std::max(d.loop.stage_bytes, 1);
   };
   d.stages_that_fit = stages_beside(tma ? fewest : 0);
-
   // Staged inputs need a buffer for every chunk, which is worth all but three stages.
   if (finish.stages_inputs && stages_beside(most) >= 3) d.stages_that_fit = stages_beside(most);
   finish.stages_inputs &= finish.buffers == most;

@@ -73,6 +73,12 @@ bool has_context() {
   return cu::driver().cuCtxGetCurrent(&context) == cu::kSuccess && context != nullptr;
 }
 
+std::optional<int> device_of_context() {
+  int device = 0;
+  if (has_context() && cu::driver().cuCtxGetDevice(&device) == cu::kSuccess) return device;
+  return std::nullopt;
+}
+
 class Gpu final : public Device {
  public:
   explicit Gpu(int ordinal) : workspaces_(ordinal) {
@@ -134,10 +140,7 @@ class Gpu final : public Device {
            id == primary_id_;
   }
 
-  bool owns_current_context() const {
-    int device = -1;
-    return has_context() && cu::driver().cuCtxGetDevice(&device) == cu::kSuccess && device == handle_;
-  }
+  bool owns_current_context() const { return device_of_context() == handle_; }
 
   Address allocate(int64_t bytes) override {
     const ContextScope scope(*this);
@@ -242,10 +245,7 @@ Device& gpu(int ordinal) {
   return *gpus[ordinal];
 }
 
-int current_gpu() {
-  int ordinal = 0;
-  return has_context() && cu::driver().cuCtxGetDevice(&ordinal) == cu::kSuccess ? ordinal : 0;
-}
+int current_gpu() { return device_of_context().value_or(0); }
 
 std::optional<int> gpu_holding(Address address) {
   int ordinal = -1;

@@ -113,9 +113,8 @@ class Model {
            std::max(view.row_stride, view.col_stride) * size_of(view.type) % 128 != 0;
   }
 
-  double idle_sms(double blocks) const {
-    return std::max(1 - blocks / card_sms_, 0.0);
-  }  // As a share of all.
+  // As a share of all.
+  double idle_sms(double blocks) const { return std::max(1 - blocks / card_sms_, 0.0); }
 
   // Of the `lines` from the origin of the last tile along an axis. A box may be wider than its tile.
   double lines_past_edge(Axis axis, double lines) const {
@@ -193,9 +192,8 @@ class Model {
       if (s_.multiply == kFma && feed.shared.inner == kCol && !is_wide(feed.type))
         slowdown += c_.k_inner_slowdown;
     }
-    const bool loads_doubles = s_.multiply == kMma && real_of(p_.a().type) == DType::kF64;
-    const double issued =
-        peak_cycles() * slowdown + (copy_cycles + (loads_doubles ? loads * c_.double_load_cycles : 0)) / 4;
+    const double load_cycles = loop_.uses_f64_tensor_cores() ? loads * c_.double_load_cycles : 0;
+    const double issued = peak_cycles() * slowdown + (copy_cycles + load_cycles) / 4;
     const double warps = together_ * loop_.tile_warps() / 4;
     return slowest({issued, loads * c_.load_port_cycles}) * (1 + c_.warp_latency / square(warps)) +
            (is_tma() ? c_.ring_cycles / warps : c_.barrier_cycles / together_);
