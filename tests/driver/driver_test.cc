@@ -228,6 +228,18 @@ TEST_F(StandIn, NoMCompilesAfterAWarmUp) {
   EXPECT_EQ(stand_in_counts().compiles, before);
 }
 
+TEST_F(StandIn, AKernelStartedEarlyIsNotCompiledAgain) {
+  setenv("TILEWRIGHT_BACKGROUND_THREADS", "2", 1);
+  const Problem problem = product_of(88, 104, 120, {DType::kBF16}, "nt");
+  const int64_t before = stand_in_counts().compiles;
+  start_compiling(gpu(0), problem, {});
+  wait_for_background();
+  const int64_t started = stand_in_counts().compiles;
+  EXPECT_GT(started, before);
+  prepare(gpu(0), problem);
+  EXPECT_EQ(stand_in_counts().compiles, started);
+}
+
 TEST_F(StandIn, ASecondMBringsTheKernelsForEveryOther) {
   setenv("TILEWRIGHT_BACKGROUND_THREADS", "2", 1);
   const auto compiles_after = [](int64_t m) {

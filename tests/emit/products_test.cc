@@ -173,14 +173,15 @@ TEST_F(Nvcc, MakesRightKernelsForF64ComplexAndSplit16) {
     expect_right(compile_to_text(plan, Emit::kCuda), plan);
 }
 
-// The edited file must be the kernel of the other schedule, with all of its shared memory moved.
 TEST_F(Nvcc, MakesRightKernelsForQuantizedOperands) {
-  for (const char* formula : {"y = x @ int4(w, s, z, 32, 1)", "y = e4m3(x, 1, 128) @ e4m3(w, s, 128, 128)"}) {
+  for (const char* formula : {"y = x @ int4(w, s, z, 32, 1)", "y = x @ e2m1(w, s, 32, 1)",
+                              "y = x @ e4m3(w, s, 0, 1)", "y = e4m3(x, 1, 128) @ e4m3(w, s, 128, 128)"}) {
     const Plan plan = plan_of(test::quantized_product(9, 72, 320, DType::kBF16, formula), "wgmma,tile=64x16");
     expect_right(compile_to_text(plan, Emit::kCuda), plan);
   }
 }
 
+// The edited file must be the kernel of the other schedule, with all of its shared memory moved.
 TEST_F(Nvcc, FollowsAnEditToTheStagesAndRefusesOneToTheTile) {
   const Problem problem = problem_of(DType::kBF16, "nt", 200, 72, 520, "acc + residual");
   const auto plan_with = [&](int stages) {

@@ -1,9 +1,10 @@
 // Quantized operands, on the simulator.
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "cases/case.h"
 #include "refusal.h"
+#include "runtime/compile.h"
 #include "runtime/simulated_device.h"
 
 namespace tw::test {
@@ -36,6 +37,15 @@ TEST(Weights, RunWithoutHopper) {
           {quantized_product(5, 70, 401, arch[4] == '5' ? kF16 : kBF16, fmt::format("y = x @ {}", weight))});
     expect_exact(simulated_device(parse_target(arch)), cases);
   }
+}
+
+// Under some assemblers, a cp.async with one is an illegal instruction on an H100.
+TEST(Weights, AreCopiedByThreadsWithNoCachePolicy) {
+  const Problem problem = quantized_product(1, 4096, 4096, kBF16, "y = x @ int4(w, s, 128, 1)");
+  const std::string ptx = compile_to_text(
+      plan_for(parse_target("sm_90"), problem, {"mma-pipelined,tile=64x8x128,warps=4x1"}), Emit::kPtx);
+  EXPECT_THAT(ptx, testing::HasSubstr("cp.async.cg"));
+  EXPECT_THAT(ptx, testing::Not(testing::HasSubstr("cache_hint")));
 }
 
 TEST(Scales, MayHaveAnyOfTheirTypesAndStrides) {
