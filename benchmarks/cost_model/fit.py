@@ -11,6 +11,7 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,10 +26,19 @@ GIGABYTES_PER_SECOND = {"h100": 3352, "h200": 4814}  # By how a file's name star
 
 FORGIVEN = 0.75  # Ranking is what matters, so this share of a problem's common error costs nothing.
 NOISE = 0.05  # Larger errors count as their square roots.
-DOUBT = 0.03  # A schedule that is predicted this much slower counts as picked e times less often.
-REGRET = 8.0  # The weight of the time that those picks lose, beside the errors.
+BAD_PICK = 0.15  # And so do larger losses.
 SMALL_SUITE = 120  # Down to this many problems, a smaller suite's picks count for more.
-ANCHOR = 0.2  # Draws each constant to where it was, so that one on which no timing bears stays there.
+ANCHOR = 0.1  # Draws each constant to where it was, so that one on which no timing bears stays there.
+
+
+class Stage(NamedTuple):
+    doubt: float  # A schedule that is predicted this much slower counts as picked e times less often.
+    regret: float  # The weight of the time that those picks lose, beside the errors.
+
+
+# Little doubt makes a rough landscape, so it comes last. Much doubt with much regret would reward a model
+# that exaggerates its differences.
+STAGES = (Stage(0.03, 1), Stage(0.015, 3), Stage(0.01, 5))
 
 
 class Timings:
@@ -75,7 +85,7 @@ class Timings:
         return {suite: loss[self.suites[picks] == suite] for suite in np.unique(self.suites)}
 
 
-def fit(timings: Timings, start: Floats) -> Floats:
+def fit(timings: Timings, start: Floats, stage: Stage) -> Floats:
     """Works on logarithms, so that constants stay positive. Fast schedules weigh most.
 
     So do products that wait for DRAM, which time far more steadily than those that the card's power limits.
@@ -86,20 +96,20 @@ def fit(timings: Timings, start: Floats) -> Floats:
     weights = (0.25 + (best / us) ** 6) * np.where(timings.is_short[used] & (best > 10), 2, 1)
     suites = np.array([name.split()[1] for name in timings.names])[: problem.max() + 1]
     _, suite, sizes = np.unique(suites, return_inverse=True, return_counts=True)
-    stakes = REGRET * np.sqrt(sizes.max() / np.maximum(sizes[suite], SMALL_SUITE))
+    stakes = stage.regret * np.sqrt(sizes.max() / np.maximum(sizes[suite], SMALL_SUITE))
 
     def residuals(moves: Floats) -> Floats:
         predicted = np.where(used, np.maximum(timings.predict(start * np.exp(moves)), 0.1), np.nan)
         errors = np.log(predicted[used] / us)
-        odds = (timings.best(predicted) / predicted)[used] ** (1 / DOUBT)
+        odds = (timings.best(predicted) / predicted)[used] ** (1 / stage.doubt)
         regrets = np.bincount(problem, odds * np.log(us / best)) / np.maximum(np.bincount(problem, odds), 1)
         common = np.bincount(problem, errors * weights)[problem] / np.bincount(problem, weights)[problem]
         errors -= FORGIVEN * common
         errors *= weights / np.sqrt(1 + abs(errors) / NOISE)
-        return np.concatenate([errors, stakes * regrets / np.sqrt(1 + regrets / NOISE), ANCHOR * moves])
+        return np.concatenate([errors, stakes * regrets / np.sqrt(1 + regrets / BAD_PICK), ANCHOR * moves])
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=30, workers=pool.map).x
+        found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=20, workers=pool.map).x
     return start * np.exp(found)
 
 
@@ -110,7 +120,9 @@ def main() -> None:
     arguments = parser.parse_args()
     timings, text = Timings(arguments.library), HEADER.read_text()
     start = np.array([float(value) for _, _, value in CONSTANT.findall(text)])
-    fitted = fit(timings, start)
+    fitted = start
+    for stage in STAGES:
+        fitted = fit(timings, fitted, stage)
 
     print("The pick's time over the best timed, as geometric mean and worst:")
     before, after = timings.losses(start), timings.losses(fitted)

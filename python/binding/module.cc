@@ -83,10 +83,10 @@ int warm_up_request(const Request& request) {
                  request.choices());
 }
 
-// Of the schedule that the cost model would choose.
+// Of the best shared kernel, which is the quicker to find.
 double predicted_us(const Request& request) {
   const Target& target = request.device().target();
-  const Schedule schedule = choose_schedule(request.problem, target);
+  const Schedule schedule = choose_shared_schedule(request.problem, target);
   const Draft draft = make_draft(request.problem, schedule, target);
   if (!draft.refusal.empty()) throw UserError("{}", draft.refusal);
   double us = predict_us(request.problem, schedule, target, draft);

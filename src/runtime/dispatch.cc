@@ -1,6 +1,7 @@
 #include "runtime/dispatch.h"
 
 #include <algorithm>
+#include <functional>
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -97,26 +98,49 @@ Problem with_rows(Problem problem, int64_t m) {
   return problem;
 }
 
-// A schedule that was tuned for the batch as it is given still counts.
-Plan plan_to_run(const Device& device, const Problem& problem, const Choices& choices) {
-  validate(problem);
-  const bool keeps_batch =
-      problem.batch == 1 || (choices.schedule.empty() && tuned_schedule(device, problem, choices.sm_limit));
-  return plan_for(device, keeps_batch ? problem : with_batch_folded(problem), choices);
-}
+// What is known of the problems that differ only in m.
+struct Weight {
+  std::vector<int64_t> first_ms;  // The first two.
+  bool compiles_ahead = false;
+};
 
-// True once for each weight: when it is seen with a second m.
-bool has_second_m(const Device& device, const Problem& problem, const Choices& choices) {
-  constexpr int64_t kDone = -1;
+// Notes the problem's m, and then asks.
+bool ask_weight(const Device& device, const Problem& problem, const Choices& choices,
+                const std::function<bool(Weight&)>& ask) {
   static std::mutex mutex;
-  static auto& first_m = *new std::unordered_map<std::string, int64_t>;
+  static auto& weights = *new std::unordered_map<std::string, Weight>;
   Problem any = with_rows(problem, 1);
   for (View& view : any.views) view.batch_stride = problem.groups > 0 ? view.batch_stride : 0;
   std::string key(key_of(device, any, choices));
   const std::lock_guard lock(mutex);
-  if (first_m.size() > kTableSize) first_m.clear();
-  int64_t& m = first_m.try_emplace(std::move(key), problem.m).first->second;
-  return m != problem.m && std::exchange(m, kDone) != kDone;
+  if (weights.size() > kTableSize) weights.clear();
+  Weight& weight = weights[std::move(key)];
+  if (weight.first_ms.size() < 2 && std::ranges::count(weight.first_ms, problem.m) == 0)
+    weight.first_ms.push_back(problem.m);
+  return ask(weight);
+}
+
+// Nothing is compiled ahead for a weight's first two values of m, so they may as well wait for kernels of
+// their own.
+Plan plan_to_run(const Device& device, const Problem& given, Choices choices) {
+  validate(given);
+  // A schedule that was tuned for the batch as it is given still counts.
+  const bool keeps_batch =
+      given.batch == 1 || (choices.schedule.empty() && tuned_schedule(device, given, choices.sm_limit));
+  const Problem problem = keeps_batch ? given : with_batch_folded(given);
+  const auto is_later = [&](const Weight& weight) {
+    return std::ranges::count(weight.first_ms, problem.m) == 0;
+  };
+  if (!choices.shares_kernel && choices.schedule.empty() && problem.m > 0 && shares_kernels_across_m(problem))
+    choices.shares_kernel = ask_weight(device, problem, choices, is_later);
+  return plan_for(device, problem, choices);
+}
+
+// True once for each weight: when it is seen with a second m.
+bool has_second_m(const Device& device, const Problem& problem, const Choices& choices) {
+  return ask_weight(device, problem, choices, [](Weight& weight) {
+    return weight.first_ms.size() > 1 && !std::exchange(weight.compiles_ahead, true);
+  });
 }
 
 // A server meets many values of m, so the kernels for the others should be ready when they come.
@@ -128,7 +152,8 @@ void compile_ahead(Device& device, const Problem& problem, const Choices& choice
   run_in_background([&device, problem, sm_limit = choices.sm_limit] {
     std::unordered_set<KernelSpec> seen;
     for (const int64_t m : telling_values_of_m()) {
-      const Plan plan = plan_for(device, with_rows(problem, m), {.sm_limit = sm_limit});
+      const Plan plan =
+          plan_for(device, with_rows(problem, m), {.sm_limit = sm_limit, .shares_kernel = true});
       for (const Launch& launch : plan.launches) {
         if (seen.insert(launch.kernel).second)
           run_in_background([&device, kernel = launch.kernel] { load_kernel(device, kernel); });
@@ -144,8 +169,9 @@ Plan plan_for(Target target, const Problem& problem, const Choices& choices) {
   if (choices.sm_limit < 0)
     throw UserError("the SM limit is {}; give a positive one, or 0 for none", choices.sm_limit);
   if (choices.sm_limit > 0) target.sm_limit = choices.sm_limit;
-  const Schedule schedule = choices.schedule.empty() ? choose_schedule(problem, target)
-                                                     : parse_schedule(choices.schedule, problem, target);
+  const auto choose = choices.shares_kernel ? choose_shared_schedule : choose_schedule;
+  const Schedule schedule =
+      choices.schedule.empty() ? choose(problem, target) : parse_schedule(choices.schedule, problem, target);
   return make_plan(problem, schedule, target);
 }
 
@@ -184,7 +210,7 @@ Prepared prepare_without_waiting(Device& device, const Problem& problem, const C
   if (awaited.contains(key)) return nullptr;
   lock.unlock();
   device.admit(problem);
-  const Plan plan = plan_to_run(device, problem, choices);
+  const Plan plan = plan_to_run(device, problem, {.sm_limit = choices.sm_limit, .shares_kernel = true});
   const auto finish = [&device, key, plan] {
     return table().insert(key, [&] { return std::make_shared<const Executable>(device, plan); });
   };
@@ -229,6 +255,8 @@ int warm_up(Device& device, const Problem& problem, int64_t min_m, int64_t max_m
                     kMaxWarmUpRows);
   if (problem.is_static && min_m != max_m)
     throw UserError("with static shapes each M has its own kernel; warm up one M at a time");
+  for (const int64_t m : {max_m, min_m})
+    plan_to_run(device, with_rows(problem, m), choices);  // These come first.
   std::mutex mutex;
   std::unordered_set<KernelSpec> kernels;
   std::vector<Plan> plans;  // Only those that bring a new kernel.

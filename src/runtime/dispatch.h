@@ -11,8 +11,9 @@ namespace tw {
 
 // What the caller asks for beyond the problem.
 struct Choices {
-  std::string_view schedule;  // "PRESET[,key=value...]". If empty, a tuned schedule, else the cost model's.
-  int sm_limit = 0;           // 0 for all of them.
+  std::string_view schedule;   // "PRESET[,key=value...]". If empty, a tuned schedule, else the cost model's.
+  int sm_limit = 0;            // 0 for all of them.
+  bool shares_kernel = false;  // The cost model may not fit a kernel to this m.
 };
 
 // Validates the problem and plans it for `device`. Nothing is compiled.
@@ -23,6 +24,7 @@ Plan plan_for(Target target, const Problem& problem, const Choices& choices = {}
 
 // The problem, planned and compiled. For a problem seen lately this is a look-up that allocates nothing, so
 // call it for each product: a table of your own would miss tuning files that are loaded later.
+// A weight's first two values of m may have kernels of their own, and later ones share a few.
 std::shared_ptr<const Executable> prepare(Device& device, const Problem& problem,
                                           const Choices& choices = {});
 

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <mutex>
+#include <ranges>
 #include <set>
 #include <span>
 #include <unordered_map>
@@ -21,12 +22,13 @@ constexpr size_t kTilesInQuickSearch = 8;
 constexpr size_t kSchedulesToRecheck = 12;
 constexpr size_t kRememberedRanges = 4096;
 constexpr double kTolerableSlowdown = 1.1;
+constexpr double kGainWorthAKernel = 1.015;
+constexpr int64_t kDenseAnchors = 128;  // Up to here, a tile fitted to m would gain little.
 
 // The values of m that a search is made for. With seven spare tiles, a repack and a reduction, that makes
 // at most 32 kernels.
-constexpr int64_t kAnchors[] = {1,    8,    16,   32,   48,   64,   96,   128,  160,  192,
-                                256,  320,  384,  512,  768,  1024, 1280, 1536, 1792, 2048,
-                                2560, 3072, 3584, 4096, 5120, 6144, 7168, 8192};
+constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192, 256,
+                                320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 8192};
 
 Problem never_empty(Problem problem) {
   for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch})
@@ -111,6 +113,15 @@ std::vector<Candidate> best_in_range(const Problem& problem, const Target& targe
   return known[key] = {found.begin(), best};
 }
 
+// Whether two schedules add each element's terms in one order, and round them alike.
+bool give_same_bits(const Problem& p, const Schedule& a, const Schedule& b) {
+  if (p.formula->has_folds() || p.formula->is_quantized()) return false;
+  if (a.multiply != b.multiply || a.loader != b.loader || a.split * b.split > 1 || a.team + b.team > 0)
+    return false;
+  const bool has_parts = is_split(p.precision) || is_complex(p.a().type) || is_fp8(p.a().type);
+  return !has_parts || (a.swap == b.swap && a.tile[2] == b.tile[2]);
+}
+
 }  // namespace
 
 // Where m is an inner axis, its value decides how memory is accessed. Nor does a tiny matrix grow. Among
@@ -148,7 +159,7 @@ std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked, int count
   return chosen;
 }
 
-Schedule choose_schedule(const Problem& given, const Target& target) {
+Schedule choose_shared_schedule(const Problem& given, const Target& target) {
   const Problem problem = never_empty(given);
   const Space space(problem, target);
   std::vector<Candidate> near = best_in_range(problem, target);
@@ -169,8 +180,28 @@ Schedule choose_schedule(const Problem& given, const Target& target) {
     for (more.split = splits + 1; more.split <= std::min(2 * splits, 1024); more.split += 1 + splits / 16)
       space.offer(more, visit);
   }
+  if (const int64_t below = range_of_m(problem)[0] - 1;
+      below >= kDenseAnchors && shares_kernels_across_m(problem)) {
+    for (const Candidate& best : best_in_range(with_m(problem, below), target) | std::views::take(1))
+      space.offer(best.schedule, visit);
+  }
   for (const Schedule& tile : space.spare_tiles()) space.offer(tile, visit);
   return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
+}
+
+Schedule choose_schedule(const Problem& given, const Target& target) {
+  const Problem problem = never_empty(given);
+  Schedule shared = choose_shared_schedule(problem, target);
+  if (problem.m <= kDenseAnchors || !shares_kernels_across_m(problem) ||
+      !give_same_bits(problem, shared, shared))
+    return shared;
+  const Draft draft = make_draft(problem, shared, target);
+  if (!draft.refusal.empty()) return shared;
+  Candidate best = {shared, predict_us(problem, shared, target, draft) / kGainWorthAKernel};
+  for (const Candidate& each : search(problem, target, kTilesInQuickSearch)) {
+    if (each.predicted_us < best.predicted_us && give_same_bits(problem, shared, each.schedule)) best = each;
+  }
+  return best.schedule;
 }
 
 }  // namespace tw

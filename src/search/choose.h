@@ -17,7 +17,11 @@ std::vector<Candidate> rank_schedules(const Problem& problem, const Target& targ
 // Those worth timing: the first half are the best, and the rest ever further down, in case the model errs.
 std::vector<Candidate> shortlist(const std::vector<Candidate>& ranked, int count);
 
-// The schedule to run when the caller names none. Problems that differ only in m share a few kernels.
+// The best among a few kernels, which problems that differ only in m share.
+Schedule choose_shared_schedule(const Problem& problem, const Target& target);
+
+// The schedule to run when the caller names none: that one, or one that is fitted to this m and gives the
+// same bits.
 Schedule choose_schedule(const Problem& problem, const Target& target);
 
 // Whether problems that differ only in m choose among the same few kernels.

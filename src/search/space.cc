@@ -136,7 +136,9 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
     if (!problem_.widens() && (may_swap() ? all_rows <= 48 && all_rows < all_cols : swap)) continue;
     for (int rows = atom; rows <= 4 * atom; rows += atom) {
       if (rows > atom && ceil_div(all_rows, rows - atom) == ceil_div(all_rows, rows)) continue;
-      for (int cols = 8, last = 0; cols <= 256 && last < all_cols; last = cols, cols += std::min(cols, 16)) {
+      // Across the result's lines, a tile may end at any multiple of 8 without cutting a sector.
+      const auto step = [&](int cols) { return cols < 16 || (swap && cols >= 64) ? 8 : 16; };
+      for (int cols = 8, last = 0; cols <= 256 && last < all_cols; last = cols, cols += step(cols)) {
         // A narrower tile that needs no more of them is better, unless this one is whole swizzled lines.
         if (last > 0 && cols % 64 != 0 && ceil_div(all_cols, last) == ceil_div(all_cols, cols)) continue;
         s.tile = {rows, cols, 0};
@@ -276,10 +278,10 @@ std::vector<Schedule> Space::spare_tiles() const {
   }
   Schedule s = start("wgmma");
   s.swap = may_swap();
-  for (const int cols : {112, 128, 144, 160, 176, 192, 240}) {
+  for (const int cols : {112, 128, 136, 144, 152, 160, 176, 200, 232}) {
     s.tile = {128, cols, 0};
-    s.pingpong = cols == 176 || cols == 192;
-    s.cluster = s.pingpong ? ir::Shape{2, 1} : ir::Shape{1, cols == 144 || cols == 240 ? 2 : 1};
+    s.pingpong = cols == 144 || cols == 152 || cols == 176 || cols == 200;
+    s.cluster = {1, cols == 136 ? 2 : 1};
     if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }
   return tiles;

@@ -67,7 +67,8 @@ class Model {
     };
     const double flow = (waves_ - 1) * wave(main + exposed, sms_) + wave(main, blocks_ - (waves_ - 1) * sms_);
     const int storers = loop_.sums_in_cluster ? grid_.splits : 1;  // They share out the tile's rows.
-    const double ends = (store + epilogue) / storers + loaded_bytes_ / c_.fill_bytes_per_cycle;
+    const double ends =
+        (store * c_.last_store_share + epilogue) / storers + loaded_bytes_ / c_.fill_bytes_per_cycle;
     const double dram_share = std::min(dram_us() / flow, 1.0);
     return start(dram_share) + flow * (1 + (loop_.widens ? 0 : c_.sharing_slowdown * (together_ - 1))) +
            ends / c_.cycles_per_us + cluster_sum();
@@ -80,8 +81,6 @@ class Model {
     if (loop_.widens && together_ < s_.blocks) return us;
     if (loop_.widens) us += c_.widen_late_start;
     const bool crowded = 2 * blocks_ > sms_;
-    if (waves_ > 1 && s_.blocks == 1)
-      us += c_.idle_sm_end * idle_sms(blocks_ - (waves_ - 1) * sms_) * dram_share;
     if (roomy_ && grid_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * grid_.steps) : c_.roomy_launch);
     if (crowded && !roomy_) return us + c_.idle_sm_launch * idle_sms(blocks_) * dram_share;
@@ -168,7 +167,9 @@ class Model {
     const double own = (loop_.promotes ? loop_.sum_registers() * c_.promote_cycles * runs : 0) +
                        words * lhs.parts() * c_.fragment_cycles +
                        (loop_.promotes && loop_.is_quantized() ? c_.scaled_step_cycles : 0);
-    const double busy = slowest({peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle});
+    const double busy = std::max(peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle) +
+                        shared_bytes() * c_.shared_byte_cycles +
+                        (s_.pingpong ? 0 : peak_cycles() * c_.lockstep_share);
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0,
                     words * lhs.parts() * warpgroups * c_.fragment_issue_cycles, c_.step_cycles});
   }
@@ -195,8 +196,8 @@ class Model {
     const double load_cycles = loop_.uses_f64_tensor_cores() ? loads * c_.double_load_cycles : 0;
     const double issued = peak_cycles() * slowdown + (copy_cycles + load_cycles) / 4;
     const double warps = together_ * loop_.tile_warps() / 4;
-    return slowest({issued, loads * c_.load_port_cycles}) * (1 + c_.warp_latency / square(warps)) +
-           (is_tma() ? c_.ring_cycles / warps : c_.barrier_cycles / together_);
+    return slowest({issued, loads}) * (1 + c_.warp_latency / square(warps)) +
+           (is_tma() ? 0 : c_.barrier_cycles / together_);
   }
 
   // That the busiest scheduler spends on codes and scales in a step.
@@ -208,9 +209,7 @@ class Model {
       const double by_format[] = {c_.int4_cycles, c_.int8_cycles, c_.e2m1_cycles, c_.e4m3_cycles};
       const double each = by_format[static_cast<int>(codes.scheme->format)] +
                           (loop_.scales_sums ? 0 : c_.weight_scale_cycles);
-      cycles = c_.widen_step_cycles + loop_.products() * loop_.atoms_down() * s_.tile[2] / 4.0 *
-                                          (each + (s_.multiply == kWgmma ? c_.warpgroup_widen_cycles : 0));
-      if (loop_.scales_sums) cycles += loop_.sums() * codes.scale_runs * c_.sum_scale_cycles;
+      cycles = c_.widen_step_cycles + loop_.products() * loop_.atoms_down() * s_.tile[2] / 4.0 * each;
     }
     for (const Feed& feed : loop_.feeds) {
       if (!feed.scheme || feed.scheme->depth == 0) continue;
@@ -287,14 +286,11 @@ class Model {
   double epilogue_cycles() const {
     if (grid_.sums_in_workspace) return 0;
     const int inputs = d_.registers.early_inputs + d_.registers.late_inputs;
-    // Few spare registers leave the assembler few elements to overlap.
-    const double cramped = 1 + c_.cramped_registers / (std::max(d_.registers.spare(), 0) + 8);
-    const int fold_lines = d_.registers.folds;
-    return s_.tile[kRow] * s_.tile[kCol] / 128.0 * operations_in(*p_.formula) * c_.epilogue_cycles * cramped +
-           fold_lines * c_.fold_cycles +
-           inputs * (full_input_bytes() == 0        ? c_.vector_input_cycles
-                     : d_.registers.late_inputs > 0 ? c_.streamed_input_cycles
-                                                    : c_.early_input_cycles);
+    const double input_cycles = full_input_bytes() == 0        ? 0
+                                : d_.registers.late_inputs > 0 ? c_.streamed_input_cycles
+                                                               : c_.early_input_cycles;
+    return s_.tile[kRow] * s_.tile[kCol] / 128.0 * operations_in(*p_.formula) * c_.epilogue_cycles +
+           inputs * input_cycles;
   }
 
   double result_bytes() const { return tw::result_bytes(p_, d_); }
