@@ -53,7 +53,7 @@ std::vector<Fragment> add_splits(KernelBuilder& b, const ReductionKernel& reduct
     return sum;
   };
   if (reduction.splits.is(0)) return std::vector(kMaxProductsInSection, declare_sum());
-  const int in_flight = 48 / (format.layout.size() * registers_for(format.type));
+  const int in_flight = 64 / (format.layout.size() * registers_for(format.type));
   const int team = std::max(reduction.order.team, 1);
   std::vector<Fragment> sums;
   for (const GlobalMatrix& partial_sums : reduction.partial_sums[section]) {

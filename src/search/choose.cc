@@ -25,8 +25,7 @@ constexpr double kTolerableSlowdown = 1.1;
 constexpr double kGainWorthAKernel = 1.015;
 constexpr int64_t kDenseAnchors = 128;  // Up to here, a tile fitted to m would gain little.
 
-// The values of m that a search is made for. With seven spare tiles, a repack and a reduction, that makes
-// at most 32 kernels.
+// The values of m that a search is made for. Each may bring a kernel, and a weight should need at most 32.
 constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192, 256,
                                 320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 8192};
 
@@ -180,6 +179,7 @@ Schedule choose_shared_schedule(const Problem& given, const Target& target) {
     for (more.split = splits + 1; more.split <= std::min(2 * splits, 1024); more.split += 1 + splits / 16)
       space.offer(more, visit);
   }
+  // The range below has a kernel anyway, and near their border it may fit better.
   if (const int64_t below = range_of_m(problem)[0] - 1;
       below >= kDenseAnchors && shares_kernels_across_m(problem)) {
     for (const Candidate& best : best_in_range(with_m(problem, below), target) | std::views::take(1))

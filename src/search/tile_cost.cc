@@ -84,6 +84,7 @@ class Model {
     if (roomy_ && grid_.steps > s_.stages)
       return us + (crowded ? c_.crowded_launch * s_.stages / (waves_ * grid_.steps) : c_.roomy_launch);
     if (crowded && !roomy_) return us + c_.idle_sm_launch * idle_sms(blocks_) * dram_share;
+    if (!crowded && grid_.cluster_blocks == 1) us += c_.uneven_share * dram_us() * blocks_ / sms_;
     return us - dram_us() * std::min<double>(s_.lookahead, grid_.steps) / grid_.steps * c_.prefetch_saving;
   }
 

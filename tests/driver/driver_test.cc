@@ -19,6 +19,7 @@
 #include "runtime/driver.h"
 #include "runtime/gpu.h"
 #include "runtime/graph.h"
+#include "search/choose.h"
 #include "stand_in/stand_in.h"
 
 namespace tw::test {
@@ -220,12 +221,15 @@ TEST_F(StandIn, NoMCompilesAfterAWarmUp) {
   const auto layer = [](int64_t m, std::string_view layout) {
     Problem problem = with_epilogue(product_of(m, 256, 256, {DType::kBF16}, layout), "acc + bias + residual");
     problem.views[problem.slots(Role::kInput)[0]] = {DType::kBF16, 0, 1};
+    if (m == 1) problem.views[problem.slots(Role::kInput)[1]].row_stride = 0;  // As every interface has it.
     return problem;
   };
   EXPECT_GT(warm_up(gpu(0), layer(64, "nt"), 1, 200), 0);
   const int64_t before = stand_in_counts().compiles;
-  for (int64_t m = 1; m <= 200; ++m) prepare(gpu(0), layer(m, "nt"));
-  EXPECT_EQ(stand_in_counts().compiles, before);
+  for (int64_t m = 1; m <= 200; ++m) {
+    const Schedule schedule = prepare(gpu(0), layer(m, "nt"))->schedule();
+    ASSERT_EQ(stand_in_counts().compiles, before) << m << ": " << to_string(schedule);
+  }
 }
 
 TEST_F(StandIn, AKernelStartedEarlyIsNotCompiledAgain) {
@@ -250,6 +254,17 @@ TEST_F(StandIn, ASecondMBringsTheKernelsForEveryOther) {
   const int64_t first = compiles_after(300), second = compiles_after(301);
   EXPECT_GT(second, first + 1);
   for (const int64_t m : {1, 7, 33, 100, 700, 5000}) EXPECT_EQ(compiles_after(m), second) << m;
+}
+
+TEST_F(StandIn, OnlyAWeightsFirstTwoValuesOfMMayHaveKernelsOfTheirOwn) {
+  const Target& target = gpu(0).target();
+  int seen = 0;
+  for (int64_t m = 300; m < 8000 && seen < 4; m += 10) {
+    const Problem problem = product_of(m, 1208, 2048, {DType::kF16}, "nt");
+    const Schedule own = choose_schedule(problem, target), shared = choose_shared_schedule(problem, target);
+    if (own != shared) EXPECT_EQ(prepare(gpu(0), problem)->schedule(), ++seen <= 2 ? own : shared) << m;
+  }
+  EXPECT_EQ(seen, 4);
 }
 
 TEST_F(StandIn, AProcessMayForkAndExitWhileItCompilesAhead) {

@@ -3,6 +3,7 @@
 
 #include "cases/array.h"
 #include "gpu/gpu_test.h"
+#include "search/choose.h"
 #include "tilewright/gemm.h"
 
 namespace tw::test {
@@ -150,6 +151,28 @@ TEST_F(Numerics, BatchInvariantRowsDoNotDependOnM) {
   };
   const std::vector<double> alone = first_row(1);
   for (const int m : {2, 17, 128, sized(2000, 130)}) EXPECT_EQ(first_row(m), alone) << "M = " << m;
+}
+
+// Which of the two runs depends on what the process has multiplied before.
+TEST_F(Numerics, AKernelFittedToMGivesTheSharedOnesBits) {
+  const Target& target = device().target();
+  int compared = 0;
+  for (const Arithmetic& arithmetic : kArithmetics) {
+    for (const int64_t m : {sized(900, 130), sized(1300, 200), sized(2600, 270)}) {
+      Problem problem = product_of(m, sized(3072, 136), sized(1024, 64), arithmetic, "nt");
+      if (m % 3 == 0 && !is_complex(arithmetic.type)) problem = with_epilogue(problem, "gelu(acc)");
+      const Schedule own = choose_schedule(problem, target), shared = choose_shared_schedule(problem, target);
+      if (own == shared) continue;
+      Scratch scratch(device(), problem, {.data = Data::kNormal});
+      const auto checksum = [&](const Schedule& s) {
+        return scratch.check(Executable(device(), make_plan(problem, s, target))).checksum;
+      };
+      EXPECT_EQ(checksum(own), checksum(shared))
+          << to_string(problem) << ": " << to_string(own) << " and " << to_string(shared);
+      ++compared;
+    }
+  }
+  EXPECT_GT(compared, 0);
 }
 
 TEST_F(Numerics, BitsRepeatAcrossCallsAndProcesses) {

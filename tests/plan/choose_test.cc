@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "plan/plan.h"
+#include "support/math.h"
 
 namespace tw {
 namespace {
@@ -25,11 +26,33 @@ TEST(Choose, SweepingMOnOneWeightNeedsAtMost32Kernels) {
   for (const auto& [n, k, type] : weights) {
     std::unordered_set<KernelSpec> kernels;
     for (int m = 1; m <= 8192; m += 1 + m / 64) {
-      for (const Launch& launch : chosen_plan(linear(m, n, k, type)).launches) kernels.insert(launch.kernel);
+      const Problem problem = linear(m, n, k, type);
+      for (const Launch& launch : make_plan(problem, choose_shared_schedule(problem, {}), {}).launches)
+        kernels.insert(launch.kernel);
     }
-    EXPECT_LE(kernels.size(), 32) << n << "x" << k;
+    constexpr int kForTheFirstValuesOfM = 2;
+    EXPECT_LE(kernels.size() + kForTheFirstValuesOfM, 32) << n << "x" << k;
     EXPECT_GE(kernels.size(), 4) << n << "x" << k;
   }
+}
+
+TEST(Choose, FitsTheTileToAnMJustPastARoundNumber) {
+  for (const int64_t m : {257, 520, 900, 1100}) {
+    const Schedule s = choose_schedule(linear(m, 28672, 8192), {});
+    EXPECT_LT(round_up(m, s.tile[s.swap ? 1 : 0]), 1.06 * m) << m << ": " << to_string(s);
+  }
+}
+
+TEST(Choose, FitsNoKernelToMWhereAFoldWouldThenAddInAnotherOrder) {
+  int fitted = 0;
+  for (int m = 300; m < 3000; m += 170) {
+    const Problem plain = linear(m, 6144, 4096);
+    fitted += choose_schedule(plain, {}) != choose_shared_schedule(plain, {});
+    const Problem folded =
+        with_formula(plain, parse_formula("y = x @ w; s = col_sum(y)", std::vector<std::string>{"y", "s"}));
+    EXPECT_EQ(choose_schedule(folded, {}), choose_shared_schedule(folded, {})) << m;
+  }
+  EXPECT_GT(fitted, 0);
 }
 
 TEST(Choose, PutsFewRowsOnTheNarrowSideOfWgmma) {

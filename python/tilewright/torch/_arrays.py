@@ -24,11 +24,9 @@ PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 # Without this table, which PyTorch has from 2.10, every call takes the operator.
 HAS_DIRECT_PATH = hasattr(Tensor, "__dlpack_c_exchange_api__")
 
-_WATCHERS: list[Callable[[], object]] = [
-    torch._C._len_torch_dispatch_stack,
-    torch._C._are_functorch_transforms_active,
-    torch._C._is_tracing,
-]
+_count_modes = torch._C._len_torch_dispatch_stack
+_is_transformed = torch._C._are_functorch_transforms_active
+_is_traced = torch._C._is_tracing
 
 
 def epilogue_dtype(dtype: torch.dtype) -> torch.dtype:
@@ -38,7 +36,7 @@ def epilogue_dtype(dtype: torch.dtype) -> torch.dtype:
 
 def is_watched() -> bool:
     """Whether a compiler, tracer, transform or dispatch mode must see every operator."""
-    return torch.compiler.is_compiling() or any(is_watching() for is_watching in _WATCHERS)
+    return bool(torch.compiler.is_compiling() or _count_modes() or _is_transformed() or _is_traced())
 
 
 def in_forward_mode() -> bool:
@@ -50,7 +48,7 @@ class _Torch(Library):
         return isinstance(x, Tensor)
 
     def is_on_host(self, x: Tensor) -> bool:
-        return not is_watched() and type(x) in PLAIN_TYPES and x.is_cpu
+        return x.is_cpu and not is_watched() and type(x) in PLAIN_TYPES
 
     def to_int32(self, x: Tensor) -> Tensor:
         return x.clamp(0, LAST_ROW).int()
@@ -125,7 +123,7 @@ if HAS_DIRECT_PATH:
     _core.attach_torch(
         Tensor.__dlpack_c_exchange_api__,
         *PLAIN_TYPES,
-        [torch._C._is_any_autocast_enabled, in_forward_mode, *_WATCHERS],
+        [torch._C._is_any_autocast_enabled, in_forward_mode, *[_count_modes, _is_transformed, _is_traced]],
         torch.is_grad_enabled,
         torch._C._increment_version,
         _prepare,

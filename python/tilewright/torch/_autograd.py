@@ -44,6 +44,11 @@ def _spelling(outputs: tuple[Term, ...]) -> Spelling | None:
     return spelling
 
 
+def unchecked_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+    """Its `apply`, less the checks for transforms, which cost a third of the call."""
+    return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
+
+
 def _is_sharded(x: Tensor) -> bool:
     return hasattr(x, "device_mesh")
 

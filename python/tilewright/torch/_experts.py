@@ -10,7 +10,7 @@ from torch import Tensor
 from .._call import Options
 from .._core import direct
 from ._arrays import FLOATS, in_forward_mode, is_watched
-from ._autograd import Run
+from ._autograd import Run, unchecked_apply
 from ._schema import Matmul
 
 
@@ -22,12 +22,12 @@ def record(a: Tensor, b: Tensor, ends: Tensor, options: Options, route: Run) -> 
         options.epilogue is not None
         or options.out_dtype
         or options.schedule
-        or b.ndim != 3
+        or getattr(b, "ndim", 0) != 3
         or a.dtype not in FLOATS
     ):
         return None
     result = direct(a, b, ends, None, None, options, False, True)
-    return None if result is None else _Node.apply(a, b, ends, (result, options, route))
+    return None if result is None else _attach(a, b, ends, (result, options, route))
 
 
 class _Node(torch.autograd.Function):
@@ -49,7 +49,7 @@ class _Node(torch.autograd.Function):
             elif needs[1]:
                 of_b = direct(a.mT, g, ends, None, None, ctx.options, False, True)
             if needs[0]:  # Rows in no group stay zero.
-                of_a = direct(g, b.mT, ends, a.new_zeros(a.shape), None, ctx.options, False, True)
+                of_a = direct(g, b, ends, a.new_zeros(a.shape), None, ctx.options, True, True)
             if needs == (of_a is not None, of_b is not None):
                 return of_a, of_b, None, None
         with torch.enable_grad(), torch._C._DisableAutocast():
@@ -58,3 +58,6 @@ class _Node(torch.autograd.Function):
             again = Matmul(a, [b], [], ends, ctx.options.sm_limit or 0, precision=ctx.options.precision)
             found = iter(torch.autograd.grad(ctx.route(again), wanted, g, create_graph=is_recorded))
         return *(next(found) if need else None for need in needs), None, None
+
+
+_attach = unchecked_apply(_Node)

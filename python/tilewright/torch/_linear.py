@@ -11,6 +11,7 @@ from torch.compiler import is_dynamo_compiling
 
 from . import _autocast
 from ._arrays import PLAIN_TYPES
+from ._autograd import unchecked_apply
 from ._layer import Layer, by_operator, multiply, note, obstacle, operator_obstacle, parameters_of, watcher
 
 
@@ -103,8 +104,7 @@ class _LayerNode(torch.autograd.Function):
         return grad_x, grad_weight, _as_rows(grad).sum(0, dtype=ctx.bias_dtype) if need_bias else None, None
 
 
-# Function.apply, less its checks for transforms, which cost a third of the call.
-_attach = super(torch.autograd.Function, _LayerNode).apply  # type: ignore[misc]
+_attach = unchecked_apply(_LayerNode)
 
 
 def _is_dense(x: Tensor) -> bool:

@@ -27,6 +27,10 @@ def matmul(
     options: Options,
 ) -> Tensor:
     """`tw.matmul` by way of the operator. torch.compile traces this function."""
+    if group_ends is not None and out is None and not inputs and len(b) == 1 and not is_watched():
+        result = _experts.record(a, b[0], group_ends, options, _route)
+        if result is not None:
+            return result
     tensors, scalars = _split(inputs)
     _check_kinds([*b, *tensors.values(), group_ends, out])
     out_dtype = None if options.out_dtype is None else _dtype(options.out_dtype)
@@ -49,10 +53,6 @@ def matmul(
         bool(options.static),
         bool(options.batch_invariant),
     )
-    if group_ends is not None and out is None and not inputs and len(b) == 1 and not is_watched():
-        result = _experts.record(a, b[0], group_ends, options, _route)
-        if result is not None:
-            return result
     return _written(_route(arguments)[0], "out", out)
 
 
