@@ -49,7 +49,7 @@ class _Node(torch.autograd.Function):
             elif needs[1]:
                 of_b = direct(a.mT, g, ends, None, None, ctx.options, False, True)
             if needs[0]:  # Rows in no group stay zero.
-                of_a = direct(g, b, ends, a.new_zeros(a.shape), None, ctx.options, True, True)
+                of_a = direct(g, b.mT, ends, a.new_zeros(a.shape), None, ctx.options, False, True)
             if needs == (of_a is not None, of_b is not None):
                 return of_a, of_b, None, None
         with torch.enable_grad(), torch._C._DisableAutocast():
