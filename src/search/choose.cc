@@ -26,8 +26,8 @@ constexpr double kGainWorthAKernel = 1.015;
 constexpr int64_t kDenseAnchors = 128;  // Up to here, a tile fitted to m would gain little.
 
 // The values of m that a search is made for. Each may bring a kernel, and a weight should need at most 32.
-constexpr int64_t kAnchors[] = {1,   8,   16,  32,  48,   64,   96,   128,  160,  192,  256,
-                                320, 384, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192};
+constexpr int64_t kAnchors[] = {1,   8,   16,  32,   48,   64,   96,   128,  160,  192,  256, 320,
+                                384, 512, 768, 1024, 1280, 1536, 2048, 3072, 4096, 6144, 8192};
 
 Problem never_empty(Problem problem) {
   for (int64_t* extent : {&problem.m, &problem.n, &problem.k, &problem.batch})
@@ -185,7 +185,12 @@ Schedule choose_shared_schedule(const Problem& given, const Target& target) {
     for (const Candidate& best : best_in_range(with_m(problem, below), target) | std::views::take(1))
       space.offer(best.schedule, visit);
   }
-  for (const Schedule& tile : space.spare_tiles()) space.offer(tile, visit);
+  for (Schedule tile : space.spare_tiles()) {
+    space.offer(tile, visit);
+    // FMA has so few tiles that their kernels for split sums fit within the 32 too.
+    tile.split = found[0].schedule.split;
+    if (tile.split > 1 && tile.multiply == MultiplyKind::kFma) space.offer(tile, visit);
+  }
   return std::ranges::min(found, {}, &Candidate::predicted_us).schedule;
 }
 

@@ -273,14 +273,14 @@ std::vector<Schedule> Space::spare_tiles() const {
   std::vector<Schedule> tiles;
   if (problem_.a().type == DType::kF32 && problem_.precision == Precision::kFma) {
     add_fma_tiles_behind_tma(tiles);
-    tiles.resize(6);  // The largest.
+    tiles.resize(8);  // The largest.
     return tiles;
   }
   Schedule s = start("wgmma");
   s.swap = may_swap();
-  for (const int cols : {112, 128, 136, 144, 152, 160, 176, 200, 232}) {
+  for (const int cols : {112, 128, 136, 152, 160, 176, 200, 232}) {
     s.tile = {128, cols, 0};
-    s.pingpong = cols == 144 || cols == 152 || cols == 176 || cols == 200;
+    s.pingpong = cols == 152 || cols == 176 || cols == 200;
     s.cluster = {1, cols == 136 ? 2 : 1};
     if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }

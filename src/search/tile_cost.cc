@@ -78,6 +78,10 @@ class Model {
   // A kernel that finds free SMs starts, and prefetches, while the one before it ends.
   double start(double dram_share) const {
     double us = c_.launch + (grid_.cluster_blocks - 1) * c_.cluster_launch + s_.stages * c_.stage_launch;
+    const double first_lap_bytes =
+        std::min<double>(s_.stages, grid_.steps) * l2_step_bytes() * std::min(blocks_, sms_);
+    us += c_.busy_sm_launch * square(1 - idle_sms(blocks_)) +
+          c_.first_lap_share * first_lap_bytes / c_.l2_bytes_per_us;
     if (loop_.widens && together_ < s_.blocks) return us;
     if (loop_.widens) us += c_.widen_late_start;
     const bool crowded = 2 * blocks_ > sms_;
@@ -172,7 +176,7 @@ class Model {
                         shared_bytes() * c_.shared_byte_cycles +
                         (s_.pingpong ? 0 : peak_cycles() * c_.lockstep_share);
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0,
-                    words * lhs.parts() * warpgroups * c_.fragment_issue_cycles, c_.step_cycles});
+                    words * lhs.parts() * warpgroups * c_.fragment_issue_cycles});
   }
 
   double warp_step_cycles() const {
@@ -194,7 +198,9 @@ class Model {
       if (s_.multiply == kFma && feed.shared.inner == kCol && !is_wide(feed.type))
         slowdown += c_.k_inner_slowdown;
     }
-    const double load_cycles = loop_.uses_f64_tensor_cores() ? loads * c_.double_load_cycles : 0;
+    const double load_cycles = loads * (loop_.uses_f64_tensor_cores() ? c_.double_load_cycles
+                                        : s_.multiply == kFma         ? c_.fma_load_cycles
+                                                                      : 0);
     const double issued = peak_cycles() * slowdown + (copy_cycles + load_cycles) / 4;
     const double warps = together_ * loop_.tile_warps() / 4;
     return slowest({issued, loads}) * (1 + c_.warp_latency / square(warps)) +
@@ -226,7 +232,8 @@ class Model {
     for (const Feed& feed : loop_.feeds) boxes += is_tma() ? feed.tiles() * feed.shared.panels() : 0;
     const double multiply = s_.multiply == kWgmma ? warpgroup_step_cycles() : warp_step_cycles();
     const double load = loaded_bytes_ / c_.sm_bytes_per_cycle + short_lines_ * c_.short_line_cycles +
-                        cut_lines_ * c_.cut_line_cycles + boxes * c_.box_cycles;
+                        cut_lines_ * c_.cut_line_cycles + boxes * c_.box_cycles +
+                        zero_bytes_ * c_.zero_byte_cycles;
     const double dequantize = dequantize_cycles();
     return slowest({multiply + c_.widen_share * std::min(dequantize, multiply), dequantize, load,
                     latency_cycles(dequantize)});
@@ -259,8 +266,7 @@ class Model {
       const int receivers = loop_.feeds[axis].multicast;
       const double readers = std::max(axis == kRow ? across : down, 1.0);
       const double clusters = grid_.tiles[ir::other(axis)];
-      bytes += step_bytes_[axis] * (1 + (readers - 1) * share) / readers *
-               (1 + (receivers > 1 ? c_.multicast_share : 0)) / receivers *
+      bytes += step_bytes_[axis] * (1 + (readers - 1) * share) / readers / receivers *
                (1 + c_.far_share * (clusters > 1 ? 2 / clusters : 0));
     }
     return bytes;
@@ -306,12 +312,7 @@ class Model {
     const double inputs = full_input_bytes();
     double bytes = result_bytes() + inputs;
     if (stores_short_runs()) bytes += inputs * c_.short_input_share;
-    for (const Axis axis : {kRow, kCol}) {
-      const double matrices = axis != m_axis() ? std::max<double>(p_.groups, 1) : 1;
-      const double readers = std::max(grid_.tiles[ir::other(axis)] / matrices, 1.0);
-      bytes += operand_bytes(p_, s_, axis) * (1 + (1 - 1 / readers) * c_.reread_share);
-    }
-    return bytes;
+    return bytes + operand_bytes(p_, s_, kRow) + operand_bytes(p_, s_, kCol);
   }
 
   double cluster_sum() const {
