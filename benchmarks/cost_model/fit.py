@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, minimize
 
 Floats = NDArray[np.float64]
 
@@ -27,18 +27,19 @@ GIGABYTES_PER_SECOND = {"h100": 3352, "h200": 4814}  # By how a file's name star
 FORGIVEN = 0.75  # Ranking is what matters, so this share of a problem's common error costs nothing.
 NOISE = 0.05  # Larger errors count as their square roots.
 BAD_PICK = 0.15  # And so do larger losses.
-SMALL_SUITE = 120  # Down to this many problems, a smaller suite's picks count for more.
+SMALL_SUITE = 60  # Down to this many problems, a smaller suite's picks count for more.
 ANCHOR = 0.1  # Draws each constant to where it was, so that one on which no timing bears stays there.
 
 
 class Stage(NamedTuple):
     doubt: float  # A schedule that is predicted this much slower counts as picked e times less often.
     regret: float  # The weight of the time that those picks lose, beside the errors.
+    is_smooth: bool = True  # Enough for derivatives to lead the way.
 
 
 # Little doubt makes a rough landscape, so it comes last. Much doubt with much regret would reward a model
 # that exaggerates its differences.
-STAGES = (Stage(0.03, 1), Stage(0.015, 3), Stage(0.01, 5))
+STAGES = (Stage(0.03, 1), Stage(0.015, 3), Stage(0.01, 5), Stage(0.005, 6, is_smooth=False))
 
 
 class Timings:
@@ -108,8 +109,16 @@ def fit(timings: Timings, start: Floats, stage: Stage) -> Floats:
         errors *= weights / np.sqrt(1 + abs(errors) / NOISE)
         return np.concatenate([errors, stakes * regrets / np.sqrt(1 + regrets / BAD_PICK), ANCHOR * moves])
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        found: Floats = least_squares(residuals, np.zeros_like(start), max_nfev=20, workers=pool.map).x
+    def cost(moves: Floats) -> float:
+        return float(np.square(residuals(moves)).sum())
+
+    found: Floats = np.zeros_like(start)
+    if stage.is_smooth:
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found = least_squares(residuals, found, max_nfev=20, workers=pool.map).x
+    else:
+        bounds, options = [(-0.5, 0.5)] * len(start), {"maxfev": 4000, "xtol": 0.02}
+        found = minimize(cost, found, method="Powell", bounds=bounds, options=options).x
     return start * np.exp(found)
 
 

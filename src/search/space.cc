@@ -278,9 +278,9 @@ std::vector<Schedule> Space::spare_tiles() const {
   }
   Schedule s = start("wgmma");
   s.swap = may_swap();
-  for (const int cols : {112, 128, 136, 152, 160, 176, 200, 232}) {
+  for (const int cols : {128, 136, 152, 160, 176, 200, 232}) {
     s.tile = {128, cols, 0};
-    s.pingpong = cols == 152 || cols == 176 || cols == 200;
+    s.pingpong = (cols == 152 || cols == 176 || cols == 200) && !problem_.widens();
     s.cluster = {1, cols == 136 ? 2 : 1};
     if (!s.pingpong || has_many_waves(s)) tiles.push_back(s);
   }
@@ -321,7 +321,9 @@ bool Space::offer_with_splits(Schedule s, const Visit& visit) const {
       resident / (whole->grid.blocks -
                   problem_.groups * whole->grid.tiles[axis_in_kernel(1, s)] * whole->grid.cluster_blocks);
   const int64_t most = std::min<int64_t>({static_cast<int64_t>(room), whole->grid.steps / 2, 1024});
-  for (const int64_t split : {most, most / 2}) {
+  // Blocks that fill half of each SM's places may fill all of half the SMs instead.
+  const bool may_halve = s.blocks == 1 || s.team > 0 || problem_.widens();
+  for (const int64_t split : {most, may_halve ? most / 2 : 0}) {
     s.split = static_cast<int>(split);
     if (split > 1) offer(s, visit);
   }
@@ -375,6 +377,8 @@ void Space::offer_variants(const Schedule& tile, const Visit& visit) const {
 // Other ways to fill and drain the ring.
 void Space::offer_rings(Schedule s, const Visit& visit) const {
   if (s.pingpong) return;
+  // A block with one tile stores only once, so a short ring gains more by a stage than by a second buffer.
+  if (Schedule longer = s; ++longer.stages == 4 && !has_many_waves(s)) offer(longer, visit);
   const bool is_8_bit_float = is_fp8(fed_type(problem_, s.multiply));
   s.defer = true;
   // FP8's promotion leaves a deferred store nothing to hide behind.

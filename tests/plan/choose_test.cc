@@ -70,7 +70,7 @@ TEST(Choose, SplitsADeepProductUnlessRowsMustNotDependOnM) {
 
 TEST(Choose, SplitsFurtherWhereASmallerMLeavesSmsIdle) {
   const auto split_at = [](int64_t m) { return choose_schedule(linear(m, 256, 1 << 16), {}).split; };
-  EXPECT_GT(split_at(1025), split_at(1536));  // They share a search.
+  EXPECT_GT(split_at(513), split_at(768));  // They share a search.
 }
 
 TEST(Choose, KeepsEveryLaunchWithinTheLimitOnSms) {
