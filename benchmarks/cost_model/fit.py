@@ -117,8 +117,10 @@ def fit(timings: Timings, start: Floats, stage: Stage) -> Floats:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             found = least_squares(residuals, found, max_nfev=20, workers=pool.map).x
     else:
-        bounds, options = [(-0.5, 0.5)] * len(start), {"maxfev": 4000, "xtol": 0.02}
-        found = minimize(cost, found, method="Powell", bounds=bounds, options=options).x
+        bounds = [(-0.5, 0.5)] * len(start)
+        found = minimize(
+            cost, found, method="Powell", bounds=bounds, options={"maxfev": 4000, "xtol": 0.02}
+        ).x
     return start * np.exp(found)
 
 

@@ -174,7 +174,7 @@ class Model {
                        (loop_.promotes && loop_.is_quantized() ? c_.scaled_step_cycles : 0);
     const double busy = std::max(peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle) +
                         shared_bytes() * c_.shared_byte_cycles +
-                        (s_.pingpong ? 0 : peak_cycles() * c_.lockstep_share);
+                        (s_.pingpong || warpgroups == 1 ? 0 : peak_cycles() * c_.lockstep_share);
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0,
                     words * lhs.parts() * warpgroups * c_.fragment_issue_cycles});
   }
