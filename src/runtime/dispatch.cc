@@ -1,7 +1,6 @@
 #include "runtime/dispatch.h"
 
 #include <algorithm>
-#include <functional>
 #include <list>
 #include <mutex>
 #include <unordered_map>
@@ -10,6 +9,7 @@
 #include "runtime/background.h"
 #include "runtime/compile.h"
 #include "runtime/parallel.h"
+#include "runtime/weights.h"
 #include "search/choose.h"
 
 namespace tw {
@@ -80,46 +80,6 @@ Table& table() {
   return instance;
 }
 
-Problem with_rows(Problem problem, int64_t m) {
-  for (int slot = 0; slot < std::ssize(problem.views); ++slot) {
-    const Tensor& tensor = problem.tensor(slot);
-    View& view = problem.views[slot];
-    if (tensor.role == Role::kInput && m == 1)
-      view.row_stride = 0;  // One row cannot be told from a broadcast.
-    const bool has_rows = tensor.role == Role::kInput
-                              ? view.row_stride != 0
-                              : !tensor.is_right() && !(tensor.fold && tensor.fold->axis == 0);
-    if (!has_rows) continue;
-    const int64_t cols = problem.shape(slot).cols;
-    if (view.row_stride == 1 && view.col_stride == problem.m) view.col_stride = m;
-    if (view.batch_stride == problem.m * cols) view.batch_stride = m * cols;
-  }
-  problem.m = m;
-  return problem;
-}
-
-// What is known of the problems that differ only in m.
-struct Weight {
-  std::vector<int64_t> first_ms;  // The first two.
-  bool compiles_ahead = false;
-};
-
-// Notes the problem's m, and then asks.
-bool ask_weight(const Device& device, const Problem& problem, const Choices& choices,
-                const std::function<bool(Weight&)>& ask) {
-  static std::mutex mutex;
-  static auto& weights = *new std::unordered_map<std::string, Weight>;
-  Problem any = with_rows(problem, 1);
-  for (View& view : any.views) view.batch_stride = problem.groups > 0 ? view.batch_stride : 0;
-  std::string key(key_of(device, any, choices));
-  const std::lock_guard lock(mutex);
-  if (weights.size() > kTableSize) weights.clear();
-  Weight& weight = weights[std::move(key)];
-  if (weight.first_ms.size() < 2 && std::ranges::count(weight.first_ms, problem.m) == 0)
-    weight.first_ms.push_back(problem.m);
-  return ask(weight);
-}
-
 // Nothing is compiled ahead for a weight's first two values of m, so they may as well wait for kernels of
 // their own.
 Plan plan_to_run(const Device& device, const Problem& given, Choices choices) {
@@ -128,25 +88,15 @@ Plan plan_to_run(const Device& device, const Problem& given, Choices choices) {
   const bool keeps_batch =
       given.batch == 1 || (choices.schedule.empty() && tuned_schedule(device, given, choices.sm_limit));
   const Problem problem = keeps_batch ? given : with_batch_folded(given);
-  const auto is_later = [&](const Weight& weight) {
-    return std::ranges::count(weight.first_ms, problem.m) == 0;
-  };
   if (!choices.shares_kernel && choices.schedule.empty() && problem.m > 0 && shares_kernels_across_m(problem))
-    choices.shares_kernel = ask_weight(device, problem, choices, is_later);
+    choices.shares_kernel = !has_an_early_m(device, problem, choices.sm_limit);
   return plan_for(device, problem, choices);
-}
-
-// True once for each weight: when it is seen with a second m.
-bool has_second_m(const Device& device, const Problem& problem, const Choices& choices) {
-  return ask_weight(device, problem, choices, [](Weight& weight) {
-    return weight.first_ms.size() > 1 && !std::exchange(weight.compiles_ahead, true);
-  });
 }
 
 // A server meets many values of m, so the kernels for the others should be ready when they come.
 void compile_ahead(Device& device, const Problem& problem, const Choices& choices) {
   if (device.is_simulator() || !choices.schedule.empty() || problem.batch != 1 || problem.m == 0 ||
-      !shares_kernels_across_m(problem) || !has_second_m(device, problem, choices)) {
+      !shares_kernels_across_m(problem) || !has_second_m(device, problem, choices.sm_limit)) {
     return;
   }
   run_in_background([&device, problem, sm_limit = choices.sm_limit] {

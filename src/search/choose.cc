@@ -180,9 +180,9 @@ Schedule choose_shared_schedule(const Problem& given, const Target& target) {
       space.offer(more, visit);
   }
   // The range below has a kernel anyway, and near their border it may fit better.
-  if (const int64_t below = range_of_m(problem)[0] - 1;
-      below >= kDenseAnchors && shares_kernels_across_m(problem)) {
-    for (const Candidate& best : best_in_range(with_m(problem, below), target) | std::views::take(1))
+  if (const auto [least, greatest] = range_of_m(problem);
+      least > kDenseAnchors && 2 * problem.m < least + greatest) {
+    for (const Candidate& best : best_in_range(with_m(problem, least - 1), target) | std::views::take(1))
       space.offer(best.schedule, visit);
   }
   for (Schedule tile : space.spare_tiles()) {
@@ -203,7 +203,9 @@ Schedule choose_schedule(const Problem& given, const Target& target) {
   const Draft draft = make_draft(problem, shared, target);
   if (!draft.refusal.empty()) return shared;
   Candidate best = {shared, predict_us(problem, shared, target, draft) / kGainWorthAKernel};
-  for (const Candidate& each : search(problem, target, kTilesInQuickSearch)) {
+  const bool is_searched = problem.m == range_of_m(problem)[1];
+  for (const Candidate& each :
+       is_searched ? best_in_range(problem, target) : search(problem, target, kTilesInQuickSearch)) {
     if (each.predicted_us < best.predicted_us && give_same_bits(problem, shared, each.schedule)) best = each;
   }
   return best.schedule;
