@@ -117,7 +117,10 @@ bool give_same_bits(const Problem& p, const Schedule& a, const Schedule& b) {
   if (p.formula->has_folds() || p.formula->is_quantized()) return false;
   if (a.multiply != b.multiply || a.loader != b.loader || a.split * b.split > 1 || a.team + b.team > 0)
     return false;
-  const bool has_parts = is_split(p.precision) || is_complex(p.a().type) || is_fp8(p.a().type);
+  // A group's last step along k starts with its zeros, so the depth decides which terms meet in an
+  // instruction.
+  const bool has_parts =
+      is_split(p.precision) || is_complex(p.a().type) || is_fp8(p.a().type) || p.groups_along_k;
   return !has_parts || (a.swap == b.swap && a.tile[2] == b.tile[2]);
 }
 

@@ -55,6 +55,19 @@ TEST(Choose, FitsNoKernelToMWhereAFoldWouldThenAddInAnotherOrder) {
   EXPECT_GT(fitted, 0);
 }
 
+TEST(Choose, KeepsTheDepthOfAStepWhereItDecidesTheRounding) {
+  Problem experts = compact_problem(1, 128, 4096, kBF16, kBF16, "nn", 8);
+  experts.groups_along_k = true;
+  for (const int slot : {0, 1}) experts.views[slot].batch_stride = 0;
+  for (Problem problem : {experts, linear(1, 1024, 8192, kE4M3)}) {
+    for (problem.m = 136; problem.m < 1200; problem.m += 24) {
+      problem.views.back().batch_stride = problem.m * problem.n;
+      EXPECT_EQ(choose_schedule(problem, {}).tile[2], choose_shared_schedule(problem, {}).tile[2])
+          << problem.m;
+    }
+  }
+}
+
 TEST(Choose, PutsFewRowsOnTheNarrowSideOfWgmma) {
   const Schedule schedule = choose_schedule(linear(8, 14336, 4096), {});
   EXPECT_EQ(schedule.multiply, MultiplyKind::kWgmma);

@@ -123,7 +123,7 @@ if HAS_DIRECT_PATH:
     _core.attach_torch(
         Tensor.__dlpack_c_exchange_api__,
         *PLAIN_TYPES,
-        [torch._C._is_any_autocast_enabled, in_forward_mode, *[_count_modes, _is_transformed, _is_traced]],
+        [torch._C._is_any_autocast_enabled, in_forward_mode, _count_modes, _is_transformed, _is_traced],
         torch.is_grad_enabled,
         torch._C._increment_version,
         _prepare,
