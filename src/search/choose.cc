@@ -23,7 +23,6 @@ constexpr size_t kSchedulesToRecheck = 12;
 constexpr size_t kRememberedRanges = 4096;
 constexpr double kTolerableSlowdown = 1.1;
 constexpr double kGainWorthAKernel = 1.015;
-constexpr int64_t kDenseAnchors = 128;  // Up to here, a tile fitted to m would gain little.
 
 // The values of m that a search is made for. Each may bring a kernel, and a weight should need at most 32.
 constexpr int64_t kAnchors[] = {1,   8,   16,  32,   48,   64,   96,   128,  160,  192,  256, 320,
@@ -112,16 +111,18 @@ std::vector<Candidate> best_in_range(const Problem& problem, const Target& targe
   return known[key] = {found.begin(), best};
 }
 
-// Whether two schedules add each element's terms in one order, and round them alike.
-bool give_same_bits(const Problem& p, const Schedule& a, const Schedule& b) {
-  if (p.formula->has_folds() || p.formula->is_quantized()) return false;
-  if (a.multiply != b.multiply || a.loader != b.loader || a.split * b.split > 1 || a.team + b.team > 0)
-    return false;
-  // A group's last step along k starts with its zeros, so the depth decides which terms meet in an
-  // instruction.
-  const bool has_parts =
+// Whether each element is one sum, in the order of k, that nothing later adds to another.
+bool sums_in_order(const Problem& p, const Schedule& s) {
+  return !p.formula->has_folds() && !p.formula->is_quantized() && s.split == 1 && s.team == 0;
+}
+
+// Whether two such schedules give the same bits. Sums are promoted once a step, a swap reorders a product's
+// parts, and a group's last step along k starts with its zeros.
+bool round_alike(const Problem& p, const Schedule& a, const Schedule& b) {
+  if (a.multiply != b.multiply || a.loader != b.loader) return false;
+  const bool follows_steps =
       is_split(p.precision) || is_complex(p.a().type) || is_fp8(p.a().type) || p.groups_along_k;
-  return !has_parts || (a.swap == b.swap && a.tile[2] == b.tile[2]);
+  return !follows_steps || (a.swap == b.swap && a.tile[2] == b.tile[2]);
 }
 
 }  // namespace
@@ -184,7 +185,7 @@ Schedule choose_shared_schedule(const Problem& given, const Target& target) {
   }
   // The range below has a kernel anyway, and near their border it may fit better.
   if (const auto [least, greatest] = range_of_m(problem);
-      least > kDenseAnchors && 2 * problem.m < least + greatest) {
+      least > Space::kFewRows && 2 * problem.m < least + greatest) {
     for (const Candidate& best : best_in_range(with_m(problem, least - 1), target) | std::views::take(1))
       space.offer(best.schedule, visit);
   }
@@ -200,8 +201,7 @@ Schedule choose_shared_schedule(const Problem& given, const Target& target) {
 Schedule choose_schedule(const Problem& given, const Target& target) {
   const Problem problem = never_empty(given);
   Schedule shared = choose_shared_schedule(problem, target);
-  if (problem.m <= kDenseAnchors || !shares_kernels_across_m(problem) ||
-      !give_same_bits(problem, shared, shared))
+  if (problem.m <= Space::kFewRows || !shares_kernels_across_m(problem) || !sums_in_order(problem, shared))
     return shared;
   const Draft draft = make_draft(problem, shared, target);
   if (!draft.refusal.empty()) return shared;
@@ -209,7 +209,9 @@ Schedule choose_schedule(const Problem& given, const Target& target) {
   const bool is_searched = problem.m == range_of_m(problem)[1];
   for (const Candidate& each :
        is_searched ? best_in_range(problem, target) : search(problem, target, kTilesInQuickSearch)) {
-    if (each.predicted_us < best.predicted_us && give_same_bits(problem, shared, each.schedule)) best = each;
+    if (each.predicted_us < best.predicted_us && sums_in_order(problem, each.schedule) &&
+        round_alike(problem, shared, each.schedule))
+      best = each;
   }
   return best.schedule;
 }

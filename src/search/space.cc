@@ -269,7 +269,7 @@ void Space::add_team_tiles(std::vector<Schedule>& tiles) const {
 }
 
 std::vector<Schedule> Space::spare_tiles() const {
-  if (problem_.m <= 128 || is_wide(problem_.a().type)) return {};
+  if (problem_.m <= kFewRows || is_wide(problem_.a().type)) return {};
   std::vector<Schedule> tiles;
   if (problem_.a().type == DType::kF32 && problem_.precision == Precision::kFma) {
     add_fma_tiles_behind_tma(tiles);

@@ -12,6 +12,8 @@ class Space {
  public:
   using Visit = std::function<void(const Schedule&, const Draft&)>;  // Sees only legal schedules.
 
+  static constexpr int64_t kFewRows = 128;  // Up to this m, a tile in finer steps along it would gain little.
+
   Space(const Problem& problem, const Target& target) : problem_(problem), target_(target) {}
 
   std::vector<Schedule> tiles() const;  // In their plainest form. Some are not legal.

@@ -172,18 +172,18 @@ class Model {
     const double own = (loop_.promotes ? loop_.sum_registers() * c_.promote_cycles * runs : 0) +
                        words * lhs.parts() * c_.fragment_cycles +
                        (loop_.promotes && loop_.is_quantized() ? c_.scaled_step_cycles : 0);
-    const double busy = std::max(peak_cycles(), shared_bytes() / c_.shared_bytes_per_cycle) +
-                        shared_bytes() * c_.shared_byte_cycles +
-                        (s_.pingpong || warpgroups == 1 ? 0 : peak_cycles() * c_.lockstep_share);
+    const double peak = peak_cycles(), bytes = shared_bytes();
+    const double busy = std::max(peak, bytes / c_.shared_bytes_per_cycle) + bytes * c_.shared_byte_cycles +
+                        (s_.pingpong || warpgroups == 1 ? 0 : peak * c_.lockstep_share);
     return slowest({busy, own > 0 ? busy / warpgroups + own : 0,
                     words * lhs.parts() * warpgroups * c_.fragment_issue_cycles});
   }
 
   double warp_step_cycles() const {
     double loads = 0, copy_cycles = 0;  // Of all warps.
-    double slowdown = s_.multiply == kFma                   ? c_.fma_slowdown
-                      : real_of(p_.a().type) == DType::kF64 ? c_.f64_slowdown
-                                                            : kMmaSlowdown;
+    double slowdown = s_.multiply == kFma             ? c_.fma_slowdown
+                      : loop_.uses_f64_tensor_cores() ? c_.f64_slowdown
+                                                      : kMmaSlowdown;
     for (const Axis axis : {kRow, kCol}) {
       const Feed& feed = loop_.feeds[axis];
       const int vector = feed.async && feed.shared.inner != feed.access.inner ? 1 : feed.access.vector;

@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "plan/draft.h"
 #include "plan/plan.h"
 #include "support/math.h"
 
@@ -39,7 +40,7 @@ TEST(Choose, SweepingMOnOneWeightNeedsAtMost32Kernels) {
 TEST(Choose, FitsTheTileToAnMJustPastARoundNumber) {
   for (const int64_t m : {257, 520, 900, 1100}) {
     const Schedule s = choose_schedule(linear(m, 28672, 8192), {});
-    EXPECT_LT(round_up(m, s.tile[s.swap ? 1 : 0]), 1.06 * m) << m << ": " << to_string(s);
+    EXPECT_LT(round_up(m, s.tile[axis_in_kernel(0, s)]), 1.06 * m) << m << ": " << to_string(s);
   }
 }
 
