@@ -217,12 +217,22 @@ void Store::store_chunk(const Chunk& chunk, const Ending& ending, const Result& 
 
   if (!finish_.stages_inputs) await_buffer(chunk.turn(ending, result.output));  // Else all were free before.
   store_matrices(b_, staged, chunk.of(result.values));
+  Expr fits = ir::boolean(true);
+  if (const std::optional<GlobalMatrix>& end = result.output.ragged_end) {
+    const Axis inner = out.access.inner;
+    fits = b_.let("fits", chunk.at[inner] + staged.layout.shape[inner] <= tile.left[inner]);
+    b_.when(!fits, [&] {
+      b_.comment("TMA would write past the ends of these lines.");
+      b_.emit(isa::kSyncWarp);
+      copy_lines(b_, tile.of(b_, *end).moved(chunk.at), staged);
+    });
+  }
   b_.emit(isa::kAsyncProxyFence);
   b_.emit(isa::kSyncWarp);
   b_.in_one_lane([&] {
     std::vector<Expr> operands = chunk.box(out, tile);
     operands.push_back(staged.base);
-    b_.emit(isa::kTmaStore, std::move(operands));
+    b_.when(fits, [&] { b_.emit(isa::kTmaStore, std::move(operands)); });
     b_.emit(isa::kTmaCommit);
   });
 }

@@ -32,8 +32,7 @@ std::vector<Ending> EndingPlanner::of_formula() {
       for (const int slot : section.rights) ending.inputs.push_back(scales(slot));
     }
     for (const int slot : section.outputs) {
-      ending.outputs.push_back(p.tensor(slot).fold ? folded(slot)
-                                                   : EpilogueOutput{stored(matrices_.by_slot[slot])});
+      ending.outputs.push_back(p.tensor(slot).fold ? folded(slot) : stored(matrices_.by_slot[slot]));
       if (draft_ && draft_->guests[slot] > 0)
         ending.outputs.back().guest = draft_->guests[slot] - section.inputs[0];
     }
@@ -46,7 +45,7 @@ Ending EndingPlanner::of_partial_sums(std::span<const HostMatrix> partial_sums) 
   for (HostMatrix matrix : partial_sums) {
     const Axis inner = matrix.access.inner;
     matrix.extents[inner] = matrix.strides[ir::other(inner)];  // So that TMA clips at whole 16 bytes.
-    ending.outputs.push_back({stored(matrix)});
+    ending.outputs.push_back(stored(matrix));
   }
   return ending;
 }
@@ -76,11 +75,16 @@ const EpilogueInput& EndingPlanner::scales(int slot) {
   return scales_[slot];
 }
 
-GlobalMatrix EndingPlanner::stored(HostMatrix matrix) {
+EpilogueOutput EndingPlanner::stored(HostMatrix matrix) {
   matrix = matrix.transposed(swap_);
-  if (!draft_) return launch_.for_threads(matrix);
+  if (!draft_) return {launch_.for_threads(matrix)};
+  const bool is_ragged = matrix.access.vector * size_of(matrix.type) < 16;
   matrix.access.vector = std::min(matrix.access.vector, draft_->loop.vector / size_of(matrix.type));
-  return draft_->finish.store == StoreKind::kTma ? in_chunks(matrix) : launch_.for_threads(matrix);
+  if (draft_->finish.store != StoreKind::kTma) return {launch_.for_threads(matrix)};
+  EpilogueOutput output = {in_chunks(matrix)};
+  matrix.name += "_end";
+  if (is_ragged) output.ragged_end = launch_.for_threads(matrix);
+  return output;
 }
 
 GlobalMatrix EndingPlanner::in_chunks(const HostMatrix& matrix) {

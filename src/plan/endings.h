@@ -31,7 +31,7 @@ class EndingPlanner {
  private:
   EpilogueInput input(int slot);
   const EpilogueInput& scales(int slot);
-  GlobalMatrix stored(HostMatrix matrix);
+  EpilogueOutput stored(HostMatrix matrix);
   GlobalMatrix in_chunks(const HostMatrix& matrix);
   EpilogueOutput folded(int slot);
 

@@ -29,9 +29,8 @@ std::optional<int> survey_outflow(Draft& d, const Problem& p, const Schedule& s)
       own.element_bytes += size;
       flow.widest_element = std::max(flow.widest_element, size);
       flow.narrowest_access = std::min({flow.narrowest_access, access.vector * size, d.loop.vector});
-      // It clips at the matrix's edge in whole 16 bytes, and a chunk's lines may be no shorter.
-      tma &= access.tma && access.vector * size == 16 &&
-             (access.inner == kRow || d.loop.warp_tile[kCol] * size % 16 == 0);
+      // A chunk's lines may be no shorter than 16 bytes.
+      tma &= access.tma && (access.inner == kRow || d.loop.warp_tile[kCol] * size % 16 == 0);
     };
     const DType sums = info_of(p.a().type).sums;
     for (const int slot : d.grid.sums_in_workspace ? section.rights : section.outputs) {

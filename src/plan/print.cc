@@ -30,8 +30,10 @@ std::string describe(const EpilogueOutput& output, const Ending& ending, const D
   if (output.folded) return text + "a line from each warp\n";
   if (finish.store == StoreKind::kDirect) return text + "stored from registers\n";
   return text + fmt::format("stored {} in {} chunks a warp, through {} buffers at {}\n",
-                            finish.store == StoreKind::kTma ? "by TMA" : "by threads", finish.chunks,
-                            finish.buffers, design.resources.buffers_at);
+                            finish.store != StoreKind::kTma ? "by threads"
+                            : output.ragged_end             ? "by TMA, with its ragged end by threads,"
+                                                            : "by TMA",
+                            finish.chunks, finish.buffers, design.resources.buffers_at);
 }
 
 std::string describe(const ProductKernel& product, const Grid& grid) {

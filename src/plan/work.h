@@ -108,6 +108,8 @@ struct EpilogueOutput {
   // it.
   std::optional<Axis> folded;
   std::optional<int> guest;  // The input that is staged in its buffers and registers.
+  // Where lines end within 16 bytes, TMA would write past them. Threads store the chunks that reach there.
+  std::optional<GlobalMatrix> ragged_end;
 
   bool operator==(const EpilogueOutput&) const = default;
 };

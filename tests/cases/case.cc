@@ -19,6 +19,7 @@ namespace tw::test {
 namespace {
 
 constexpr int kReportedFailures = 12;
+constexpr size_t kCasesInReport = 2000;
 constexpr unsigned kSecondsToHang = 20;
 
 // Nothing ends a kernel that hangs but the end of its process.
@@ -122,6 +123,8 @@ void expect_exact(Device& device, std::span<const Case> cases) {
   const size_t run = std::clamp<size_t>(cases.size() / 256, 1, 32);
   std::atomic<int> failures = 0;
   parallel_for((cases.size() + run - 1) / run, [&](size_t turn) {
+    if (turn * run / kCasesInReport != (turn + 1) * run / kCasesInReport)
+      fmt::print(stderr, "at case {} of {}\n", (turn + 1) * run, cases.size());
     bool reported = false;
     for (size_t i = turn * run; i < std::min(cases.size(), (turn + 1) * run) && !faulted; ++i) {
       const Verdict verdict = check(device, cases[i]);

@@ -23,6 +23,25 @@ TEST(Teams, AreExactAtEverySize) {
   expect_exact(simulated_device({}), cases);
 }
 
+TEST(PaddedResults, LeaveByTmaButForTheirRaggedEnds) {
+  std::vector<Case> cases;
+  for (const char* schedule :
+       {"wgmma,tile=64x128", "wgmma,tile=128x80,swap=1", "wgmma,tile=64x64,pingpong=1"}) {
+    for (const char* epilogue : {"acc", "acc + residual"}) {
+      for (const DType type : {DType::kBF16, DType::kF32, DType::kE4M3}) {
+        Problem problem = with_epilogue(product_of(150, 203, 64, {DType::kBF16}, "nt"), epilogue);
+        for (int slot = problem.out_slot(); slot < std::ssize(problem.views); ++slot)
+          problem.views[slot] = View::compact(type, 150, 208);
+        cases.push_back({problem, schedule, /*sm_limit=*/2});
+        const Plan plan = plan_for(Target(), problem, {schedule});
+        EXPECT_EQ(std::get<ProductKernel>(plan.launches[0].kernel.work).finish.store, StoreKind::kTma);
+      }
+    }
+  }
+  cases.push_back({cases[0].problem, "wgmma,tile=64x128,defer=1", /*sm_limit=*/2});
+  expect_exact(simulated_device({}), cases);
+}
+
 TEST(Workspace, IsWithinTwiceTheOperandsAnd64MiB) {
   for (const auto [m, n, k] : {std::array<int64_t, 3>{1 << 24, 64, 3},
                                {1 << 20, 3, 1},

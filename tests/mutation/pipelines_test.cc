@@ -17,15 +17,7 @@ using Reasons = std::map<std::string, const char*>;  // Why the mutant of each n
 
 constexpr int kTwoSms = 2;  // So that each block takes several tiles.
 
-void expect_flagged(const Choices& choices, DType type, const Shapes& shapes, Reasons harmless = {},
-                    Precision precision = Precision::kFma, std::string_view epilogue = "acc",
-                    const std::vector<std::string>& outputs = {}) {
-  std::vector<Problem> problems;
-  for (const auto& [m, n, k] : shapes) {
-    const Problem bare = test::product_of(m, n, k, {type, precision}, "nn");
-    problems.push_back(outputs.empty() ? test::with_epilogue(bare, epilogue)
-                                       : with_formula(bare, parse_formula(epilogue, outputs)));
-  }
+void expect_flagged(const Choices& choices, const std::vector<Problem>& problems, Reasons harmless) {
   const std::vector<Mutant> mutants = simulate_mutants(problems, choices);
   EXPECT_FALSE(mutants.empty());
   testing::Test::RecordProperty("mutants", static_cast<int>(mutants.size()));
@@ -38,6 +30,18 @@ void expect_flagged(const Choices& choices, DType type, const Shapes& shapes, Re
   }
   for (const auto& [name, reason] : harmless)
     ADD_FAILURE() << "'" << name << "' is flagged or gone, so this no longer holds: " << reason;
+}
+
+void expect_flagged(const Choices& choices, DType type, const Shapes& shapes, Reasons harmless = {},
+                    Precision precision = Precision::kFma, std::string_view epilogue = "acc",
+                    const std::vector<std::string>& outputs = {}) {
+  std::vector<Problem> problems;
+  for (const auto& [m, n, k] : shapes) {
+    const Problem bare = test::product_of(m, n, k, {type, precision}, "nn");
+    problems.push_back(outputs.empty() ? test::with_epilogue(bare, epilogue)
+                                       : with_formula(bare, parse_formula(epilogue, outputs)));
+  }
+  expect_flagged(choices, problems, std::move(harmless));
 }
 
 constexpr const char* kLastChunk =
@@ -100,6 +104,15 @@ TEST(MbarrierRing, PingPong) {
 TEST(MbarrierRing, DeferredStore) {
   expect_flagged({"wgmma,tile=64x128,stages=2,defer=1", kTwoSms}, kBF16, {{384, 128, 256}, {384, 128, 64}},
                  {kConsumersWait});
+}
+
+TEST(MbarrierRing, RaggedEnds) {
+  std::vector<Problem> problems;
+  for (const auto [m, n] : {std::pair(64, 99), {384, 163}}) {
+    problems.push_back(test::product_of(m, n, 256, {kBF16}, "nt"));
+    problems.back().out().row_stride = 168;
+  }
+  expect_flagged({"wgmma,tile=64x64,stages=2", kTwoSms}, problems, {kConsumersWait});
 }
 
 TEST(MbarrierRing, StagedInput) {
