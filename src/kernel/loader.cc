@@ -117,7 +117,7 @@ void ThreadLoader::wait(int pending) {
 TmaLoader::TmaLoader(KernelBuilder& b, const ProductKernel& product)
     : b_(b), loop_(product.loop), product_(product) {
   for (const Axis axis : {kRow, kCol}) {
-    share_[axis] = place_in_cluster(b, product.order, ir::other(axis));
+    share_[axis] = loop_.feeds[axis].multicast > 1 ? place_in_cluster(b, product.order, ir::other(axis)) : 0;
     receivers_[axis] = receivers_of(b, product.order, axis);
     policy_[axis] =
         b.let(product.operands[0][axis][0].name + "_policy",

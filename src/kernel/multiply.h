@@ -54,6 +54,7 @@ class WarpMultiply {
  private:
   bool loads_doubles() const;
   void for_each_slice(const KernelBuilder::LoopBody& body);
+  void for_each_slice_in_chains(const KernelBuilder::LoopBody& body);
   void multiply_by_fma(const Stage<Fragment>& operands);
   void multiply_by_mma(const Stage<Fragment>& parts);
   void issue(const Expr& sums, const Fragment& rows, const Fragment& cols);

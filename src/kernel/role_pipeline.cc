@@ -41,10 +41,7 @@ class Cursor {
 class RolePipeline : public Pipeline {
  public:
   RolePipeline(KernelBuilder& b, const ProductKernel& product)
-      : b_(b),
-        loop_(product.loop),
-        product_(product),
-        peers_(product.loop.cluster[kRow] * product.loop.cluster[kCol]) {}
+      : b_(b), loop_(product.loop), product_(product), peers_(receivers(kRow) * receivers(kCol)) {}
 
   void run(const Body& consumer) override {
     initialise_barriers();
@@ -92,6 +89,7 @@ class RolePipeline : public Pipeline {
   }
 
  private:
+  int receivers(Axis axis) const { return loop_.feeds[axis].multicast; }
   Expr consumers() const { return b_.named("kConsumerWarps", loop_.consumer_warps()); }
   Expr stages() const { return b_.named("kStages", loop_.stages); }
   Expr stage_offset(const Cursor& cursor) const {
@@ -120,7 +118,7 @@ class RolePipeline : public Pipeline {
     b_.when(b_.thread() < stages(), [&] {
       b_.emit(isa::kBarrierInit, {full(b_.lane()), 1});
       b_.emit(isa::kBarrierInit,
-              {empty(b_.lane()), loop_.tile_warps() * (loop_.cluster[kRow] + loop_.cluster[kCol] - 1)});
+              {empty(b_.lane()), loop_.tile_warps() * (receivers(kRow) + receivers(kCol) - 1)});
       if (loop_.pingpong)
         b_.when(b_.lane() < 2, [&] { b_.emit(isa::kBarrierInit, {turn(b_.lane()), loop_.tile_warps()}); });
       b_.emit(isa::kBarrierInitFence);

@@ -58,6 +58,7 @@ void WarpMultiply::load(const Stage<GlobalTile>& stage, const Expr& slice, const
 }
 
 void WarpMultiply::for_each_slice(const KernelBuilder::LoopBody& body) {
+  if (loop_.chains > 1) return for_each_slice_in_chains(body);
   if (!loop_.scales_sums) return b_.unrolled("slice", loop_.slices(), body);
   const int blocks = loop_.feeds[kRow].scale_runs, slices = loop_.slices() / blocks;
   const std::vector<Fragment> totals = sums_;
@@ -74,6 +75,26 @@ void WarpMultiply::for_each_slice(const KernelBuilder::LoopBody& body) {
     }
   });
   sums_ = totals;
+}
+
+void WarpMultiply::for_each_slice_in_chains(const KernelBuilder::LoopBody& body) {
+  b_.comment("Slices take turns at several sets of sums, so that no mma waits for the one before it.");
+  std::vector<std::vector<Fragment>> chains = {sums_};
+  while (std::ssize(chains) < loop_.chains) chains.push_back(declare_sums(b_, product_, "chain"));
+  b_.unrolled("turn", loop_.slices() / loop_.chains, [&](const Expr& turn) {
+    for (int chain = 0; chain < loop_.chains; ++chain) {
+      sums_ = chains[chain];
+      body(turn * loop_.chains + chain);
+    }
+  });
+  sums_ = chains[0];
+  for (int product = 0; product < std::ssize(sums_); ++product) {
+    b_.unrolled("i", sums_[product].words(), [&](const Expr& i) {
+      Expr total = sums_[product].word(i);
+      for (int chain = 1; chain < loop_.chains; ++chain) total = add(total, chains[chain][product].word(i));
+      b_.assign(sums_[product].word(i), total);
+    });
+  }
 }
 
 void WarpMultiply::multiply(const Expr& buffer) {

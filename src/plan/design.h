@@ -59,6 +59,7 @@ struct Mainloop {
   std::array<Feed, 2> feeds;     // By the result's axis.
   ir::Shape warp_tile = {0, 0};  // Each thread of a team has sums for all of it.
   int slice = 0;                 // The depth of one multiply instruction, or of one FMA fragment.
+  int chains = 1;                // Sets of sums that take a step's slices in turn.
   int stage_bytes = 0;
   bool widens = false;       // The rows' operands are codes, which become the columns' type in registers.
   bool promotes = false;     // Partial sums are added to the accumulators in f32, not by the tensor cores.
@@ -75,6 +76,9 @@ struct Mainloop {
     return is(MultiplyKind::kMma) && real_of(feeds[kRow].type) == DType::kF64;
   }
   bool has_producer() const { return loader == LoaderKind::kTma; }
+  bool is_plain_mma_behind_tma() const {
+    return is(MultiplyKind::kMma) && has_producer() && size_of(feeds[kRow].type) == 2 && !widens && !promotes;
+  }
   int products() const { return feeds[kRow].matrices * feeds[kCol].matrices; }
   int sums() const {
     return products() * warp_tile[kRow] * warp_tile[kCol] / (team > 0 ? 1 : 32);

@@ -49,7 +49,8 @@ void route(Draft& d, Axis axis, const Problem& p, const Schedule& s) {
   if (!tma && inner == kRow) feed.access.vector = std::gcd(feed.access.vector, s.tile[axis]);
   if (p.groups_along_k && inner == kCol) feed.access.vector = 1;
   feed.access.tma = tma;
-  feed.multicast = s.cluster[ir::other(axis)];
+  // Eight lines cannot be shared out. A cluster is still of use, since it spreads a small grid over the GPCs.
+  if (s.tile[axis] > 8 || inner == kRow || s.cluster[axis] > 1) feed.multicast = s.cluster[ir::other(axis)];
 }
 
 void add_scheme(Mainloop& loop, Axis axis, const Problem& p, int slot) {
@@ -117,6 +118,12 @@ int slice_depth(const Mainloop& loop) {
   return std::ranges::any_of(loop.feeds, reads_along_k) ? std::gcd(loop.tile[2], widest) : 1;
 }
 
+// An mma waits for the last one on the same sums, so a warp keeps four in flight only if it has four atoms.
+int count_chains(const Mainloop& loop) {
+  if (!loop.is_plain_mma_behind_tma()) return 1;
+  return std::gcd(std::max(16 / std::max(loop.sums(), 1), 1), loop.slices());
+}
+
 // Two products whose tiles follow each other without a gap are one wgmma of twice the width, which reads the
 // first operand once.
 bool can_join_products(const Mainloop& loop) {
@@ -158,6 +165,7 @@ void draft_mainloop(Draft& d, const Problem& p, const Schedule& s, const Target&
   }
   loop.leaves_step_in_flight =
       loop.is(kWgmma) && !loop.promotes && (loop.widens || !loop.feeds[kRow].in_registers);
+  loop.chains = count_chains(loop);
   loop.joins_products = can_join_products(loop);
   loop.sums_in_cluster = s.splits_in_cluster();
 }

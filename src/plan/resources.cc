@@ -127,7 +127,7 @@ void share_out_registers(Draft& d, const Problem& p, const Schedule& s) {
 }
 
 // Inputs wait in registers through the main loop where there is room for them, the smallest first. Only
-// wgmma needs that: the others hide the latency behind their SM's other blocks.
+// tensor cores behind TMA need that: the others hide the latency behind their SM's other blocks.
 void route_inputs(Draft& d, const Problem& p, const Schedule& s) {
   const Mainloop& loop = d.loop;
   std::array<std::pair<int, int>, kMaxInputs> by_size;
@@ -145,7 +145,9 @@ void route_inputs(Draft& d, const Problem& p, const Schedule& s) {
   std::sort(by_size.begin(), end);
   Ledger& ledger = d.registers;
   for (const auto& [registers, slot] : std::span(by_size.begin(), end)) {
-    const bool is_early = loop.is(kWgmma) && registers <= ledger.spare();
+    const bool is_early =
+        loop.is(kWgmma) ? registers <= ledger.spare()
+                        : loop.is_plain_mma_behind_tma() && registers + kRoomForEpilogue <= ledger.spare();
     (is_early ? ledger.early_inputs : ledger.late_inputs) += registers;
     if (is_early) d.routes[slot] = Route::kEarly;
   }

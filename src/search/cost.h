@@ -45,6 +45,14 @@ struct CostConstants {
   double widen_load_latency = 1.12;
   double widen_hold_share = 0.377;  // Of a step's widening, that its stage is not being filled.
 
+  // Of narrow tiles, which are 16-bit mma.sync behind TMA.
+  double narrow_row_cycles = 25.5;   // Of a warp, for each slice of a weight.
+  double narrow_atom_cycles = 11.1;  // Of a scheduler.
+  double narrow_load_cycles = 6.52;  // Of shared memory, for 512 bytes.
+  double narrow_refill = 0.463;      // Where the ring cannot hold all the steps.
+  double narrow_last_share = 0.632;
+  double narrow_dram_saving = 0.0928;
+
   double fma_slowdown = 0.763;
   double f64_slowdown = 1.93;
   double k_inner_slowdown = 0.0937;  // For each operand that FMA reads along k.

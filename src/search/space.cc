@@ -104,8 +104,10 @@ std::vector<Schedule> Space::tiles() const {
   }
   if (suits("wgmma")) {
     add_wgmma_tiles(tiles);
-    // mma.sync wins only where a repack costs more than a skinny product. It also rounds in its own way.
+    // mma.sync wins only on a skinny product: by its finer tiles, or where a repack would cost more than all
+    // the rest. It also rounds in its own way.
     const Draft wgmma = make_draft(problem_, fit(start("wgmma"), problem_, target_), target_);
+    if (!must_repack(wgmma, kRow) && !must_repack(wgmma, kCol)) add_narrow_tiles(tiles);
     const auto repacks_much = [&](Axis axis) {
       return must_repack(wgmma, axis) && 16 * wgmma.grid.extents[axis] >= wgmma.grid.extents[ir::other(axis)];
     };
@@ -154,6 +156,31 @@ void Space::add_wgmma_tiles(std::vector<Schedule>& tiles) const {
         if (rows <= 3 * atom && has_many_waves(s)) tiles.push_back(s);
       }
     }
+  }
+}
+
+// A warp takes 16 of a weight's lines where a warpgroup takes 64, so these can share it out over all the SMs.
+void Space::add_narrow_tiles(std::vector<Schedule>& tiles) const {
+  const Problem& p = problem_;
+  if (p.m > 48 || p.batch > 1 || p.groups > 0 || p.batch_invariant || size_of(p.a().type) != 2) return;
+  Schedule s = start("mma-pipelined");
+  s.swap = s.persistent = true;
+  s.loader = LoaderKind::kTma;
+  s.store = StoreKind::kDirect;
+  const auto count_tiles = [&](int rows) {
+    int64_t count = 0;
+    for (int section = 0; section < p.sections(); ++section) count += ceil_div(p.width(section), rows);
+    return count;
+  };
+  const int64_t sms = target_.usable_sms(), places = round_up(count_tiles(192), sms);
+  int rows = 32;
+  while (count_tiles(rows) > places) rows += access_of(p, 1).inner == kCol ? 32 : 16;
+  const int cols = static_cast<int>(round_up(p.m, 8)), lines = rows * p.formula->products() + cols;
+  const int depth = lines <= 80 ? 256 : lines <= 224 ? 128 : 64;
+  if (rows % 64 == 0 || 4 * count_tiles(rows) < sms || p.k < 2 * depth) return;  // There wgmma is faster.
+  for (const int ring_bytes : {120'000, 205'000}) {
+    s.stages = std::max(ring_bytes / (lines * depth * 2), 3);
+    tiles.push_back(with_tile(s, {rows, cols, 0, {rows / 16, 1}}, depth));
   }
 }
 
@@ -316,6 +343,7 @@ bool Space::offer_with_splits(Schedule s, const Visit& visit) const {
   s = fit(s, problem_, target_);
   const std::optional<Draft> whole = offer(s, visit);
   if (!whole) return false;
+  if (whole->loop.is_plain_mma_behind_tma()) return true;  // Its tiles fill the SMs as they are.
   const int resident = resident_blocks(target_, s.team > 0 ? 32 / s.warps[kRow] : s.blocks, 1);
   const double room =
       resident / (whole->grid.blocks -

@@ -33,6 +33,7 @@ class Space {
   int fed_bytes(const Schedule& schedule) const;  // Of an element in shared memory.
   bool has_many_waves(const Schedule& schedule) const;
   void add_wgmma_tiles(std::vector<Schedule>& tiles) const;
+  void add_narrow_tiles(std::vector<Schedule>& tiles) const;
   void add_widening_tiles_behind_tma(std::vector<Schedule>& tiles) const;
   void add_fma_tiles_behind_tma(std::vector<Schedule>& tiles) const;
   void add_f64_tiles(std::vector<Schedule>& tiles) const;

@@ -71,7 +71,7 @@ class Model {
         (store * c_.last_store_share + epilogue) / storers + loaded_bytes_ / c_.fill_bytes_per_cycle;
     const double dram_share = std::min(dram_us() / flow, 1.0);
     return start(dram_share) + flow * (1 + (loop_.widens ? 0 : c_.sharing_slowdown * (together_ - 1))) +
-           ends / c_.cycles_per_us + cluster_sum();
+           ends / c_.cycles_per_us + cluster_sum() + narrow_tile_us();
   }
 
  private:
@@ -90,6 +90,14 @@ class Model {
     if (crowded && !roomy_) return us + c_.idle_sm_launch * idle_sms(blocks_) * dram_share;
     if (!crowded && grid_.cluster_blocks == 1) us += c_.uneven_share * dram_us() * blocks_ / sms_;
     return us - dram_us() * std::min<double>(s_.lookahead, grid_.steps) / grid_.steps * c_.prefetch_saving;
+  }
+
+  // Their deep steps stream better, but the last one is multiplied only once memory has fallen idle.
+  double narrow_tile_us() const {
+    if (!loop_.is_plain_mma_behind_tma()) return 0;
+    return (grid_.steps > s_.stages ? c_.narrow_refill : 0) +
+           c_.narrow_last_share * narrow_step_cycles() / c_.cycles_per_us -
+           c_.narrow_dram_saving * dram_us() * blocks_ / (waves_ * sms_);
   }
 
   // That a tile's store and epilogue hold up the next tile's multiply.
@@ -179,7 +187,17 @@ class Model {
                     words * lhs.parts() * warpgroups * c_.fragment_issue_cycles});
   }
 
+  // No other block fills its pauses, and each warp loads all of the columns' operand.
+  double narrow_step_cycles() const {
+    const auto [rows, cols] = loop_.warp_tile;
+    const double loads = (rows * loop_.products() + cols) / 16.0, atoms = loop_.sums() / 4.0;
+    const double issue = loop_.products() * c_.narrow_row_cycles +
+                         atoms * c_.narrow_atom_cycles * ceil_div(loop_.tile_warps(), 4);
+    return loop_.slices() * slowest({issue, loop_.tile_warps() * loads * c_.narrow_load_cycles});
+  }
+
   double warp_step_cycles() const {
+    if (loop_.is_plain_mma_behind_tma()) return narrow_step_cycles();
     double loads = 0, copy_cycles = 0;  // Of all warps.
     double slowdown = s_.multiply == kFma             ? c_.fma_slowdown
                       : loop_.uses_f64_tensor_cores() ? c_.f64_slowdown

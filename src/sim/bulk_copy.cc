@@ -172,13 +172,13 @@ void store_from(Warp& warp, int lane, const Box& box, Pointer source, const Upda
   ++write.epoch.agent;
   std::vector<std::byte> data(box.row_bytes());
   for (uint32_t row = 0; row * box.row_bytes() < box.bytes(); ++row) {
-    const Box::Span span = box.inside(row);
+    Box::Span span = box.inside(row);
+    span.end = (span.end + kChunk - 1) / kChunk * kChunk;  // As an H200 does, past the row's end too.
     for (uint32_t at = 0; at < span.end; at += kChunk) {
       const std::optional<SharedPlace> place = box.chunk(warp, lane, *start, row * box.row_bytes() + at);
       if (!place) continue;
-      const uint32_t bytes = std::min(kChunk, span.end - at);
-      consume_shared(warp, lane, *place, bytes, access);
-      std::copy_n(place->data(), bytes, &data[at]);
+      consume_shared(warp, lane, *place, kChunk, access);
+      std::copy_n(place->data(), kChunk, &data[at]);
     }
     if (span.end != 0)
       update.write(warp, lane, {Space::kGlobal, span.address}, {data.data(), span.end}, kChunk, write);

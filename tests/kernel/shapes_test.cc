@@ -23,6 +23,21 @@ TEST(Teams, AreExactAtEverySize) {
   expect_exact(simulated_device({}), cases);
 }
 
+TEST(FewRows, AreExactOnNarrowTilesAndInClusters) {
+  const std::string narrow = "mma-pipelined,loader=tma,swap=1,store=direct,blocks=1,persistent=1,stages=3,";
+  std::vector<Case> cases;
+  for (const char* layout : {"nt", "nn"}) {
+    for (const char* epilogue : {"acc", "silu(acc) * acc2 + residual"}) {
+      const Problem problem = with_epilogue(product_of(7, 200, 584, {DType::kBF16}, layout), epilogue);
+      for (const char* tile :
+           {"tile=48x8x128,warps=3x1", "tile=32x16x128,warps=2x1", "tile=80x24x64,warps=5x1"})
+        cases.push_back({problem, narrow + tile, /*sm_limit=*/2});
+      cases.push_back({problem, "wgmma,swap=1,tile=64x8,stages=3,cluster=2x1", /*sm_limit=*/2});
+    }
+  }
+  expect_exact(simulated_device({}), cases);
+}
+
 TEST(PaddedResults, LeaveByTmaButForTheirRaggedEnds) {
   std::vector<Case> cases;
   for (const char* schedule :

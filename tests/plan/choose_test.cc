@@ -69,10 +69,12 @@ TEST(Choose, KeepsTheDepthOfAStepWhereItDecidesTheRounding) {
   }
 }
 
-TEST(Choose, PutsFewRowsOnTheNarrowSideOfWgmma) {
-  const Schedule schedule = choose_schedule(linear(8, 14336, 4096), {});
-  EXPECT_EQ(schedule.multiply, MultiplyKind::kWgmma);
-  EXPECT_TRUE(schedule.swap);
+TEST(Choose, PutsFewRowsOnTheNarrowSideAndTheirWeightOnNearlyEverySm) {
+  for (const int64_t n : {6144, 8192, 18944}) {
+    const Plan plan = chosen_plan(linear(12, n, 4096), {});
+    EXPECT_TRUE(plan.schedule.swap) << n;
+    EXPECT_GE(evaluate(plan.launches[0].blocks, plan.bindings()), 128) << n;
+  }
 }
 
 TEST(Choose, SplitsADeepProductUnlessRowsMustNotDependOnM) {

@@ -169,15 +169,15 @@ TEST_F(Async, ARelaxedArrivalPublishesOnlyWhatIsFenced) {
   EXPECT_EQ(hazards(write + "fence.acq_rel.cluster;" + relaxed + read), "");
 }
 
-TEST_F(Async, ATensorStoreClipsAndNeedsItsFenceAndWait) {
+TEST_F(Async, ATensorStoreClipsAt16BytesAndNeedsItsFenceAndWait) {
   map.base = out.data();
-  map.dims = {30, 3};
+  map.dims = {26, 3};
   const std::string code = R"(
     st.shared.b32 [%my], %t; fence.proxy.async.shared::cta; bar.sync 0;
     @%first cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%map, {0, 2}], [%smem]; // here
     cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;)";
   EXPECT_EQ(hazards(code + "bar.sync 0; st.shared.b32 [%my], 0;"), "");
-  EXPECT_EQ(std::tuple(out[64 + 29], out[64 + 30], out[96 + 1]), std::tuple(29, 0, 0));
+  EXPECT_EQ(std::tuple(out[64 + 27], out[64 + 28], out[96 + 1]), std::tuple(27, 0, 0));
   EXPECT_EQ(hazards(with(code, "fence.proxy.async.shared::cta;")), "missing-fence here");
   EXPECT_EQ(
       hazards(with(code, "fence.proxy.async.shared::cta; bar.sync 0;", "bar.sync 0; fence.proxy.async;")),
