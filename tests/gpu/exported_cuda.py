@@ -65,6 +65,13 @@ CASES = [
         "gelu(acc + bias)",
     ),
     Case("wgmma, residual", (4096, 4096, 1024), "bf16", "nt", "wgmma,tile=128x128x64", "acc + residual"),
+    Case(
+        "few rows",
+        (16, 6144, 4096),
+        "bf16",
+        "nt",
+        "mma-pipelined,tile=48x16x256,warps=3x1,swap=1,loader=tma,stages=3,store=direct,blocks=1",
+    ),
     Case("split-K", (256, 1024, 16384), "f16", "nn", "wgmma,split=8,reduce=workspace"),
     Case("repack", (4097, 4099, 2051), "bf16", "nn", "wgmma"),
     Case(
