@@ -54,6 +54,10 @@ TEST_P(Ptxas, DefaultsAreClean) {
     cases.push_back({product_of(m, 768, 2048, {DType::kBF16})});
     cases.back().problem.groups = 128;
   }
+  for (const auto [m, n, k] : {std::array{4096, 4095, 4096}, {8192, 50257, 768}, {2048, 2047, 2048}}) {
+    cases.push_back({product_of(m, n, k, {DType::kBF16}, "nt")});
+    cases.back().problem.out().row_stride = (n + 63) / 64 * 64;
+  }
   expect_no_complaints(cases);
 }
 

@@ -108,7 +108,7 @@ TEST(MbarrierRing, DeferredStore) {
 
 TEST(MbarrierRing, RaggedEnds) {
   std::vector<Problem> problems;
-  for (const auto [m, n] : {std::pair(64, 99), {384, 163}}) {
+  for (const auto& [m, n] : {std::pair(64, 99), {384, 163}}) {
     problems.push_back(test::product_of(m, n, 256, {kBF16}, "nt"));
     problems.back().out().row_stride = 168;
   }
