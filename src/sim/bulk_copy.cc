@@ -5,6 +5,7 @@
 
 #include "sim/mbarrier.h"
 #include "sim/tensor_map.h"
+#include "support/math.h"
 
 namespace tw::sim {
 namespace {
@@ -173,7 +174,7 @@ void store_from(Warp& warp, int lane, const Box& box, Pointer source, const Upda
   std::vector<std::byte> data(box.row_bytes());
   for (uint32_t row = 0; row * box.row_bytes() < box.bytes(); ++row) {
     Box::Span span = box.inside(row);
-    span.end = (span.end + kChunk - 1) / kChunk * kChunk;  // As an H200 does, past the row's end too.
+    span.end = round_up(span.end, kChunk);  // As an H200 does, past the row's end too.
     for (uint32_t at = 0; at < span.end; at += kChunk) {
       const std::optional<SharedPlace> place = box.chunk(warp, lane, *start, row * box.row_bytes() + at);
       if (!place) continue;

@@ -122,15 +122,19 @@ void expect_exact(Device& device, std::span<const Case> cases) {
   // compiler.
   const size_t run = std::clamp<size_t>(cases.size() / 256, 1, 32);
   std::atomic<int> failures = 0;
-  parallel_for((cases.size() + run - 1) / run, [&](size_t turn) {
-    if (turn * run / kCasesInReport != (turn + 1) * run / kCasesInReport)
-      fmt::print(stderr, "at case {} of {}\n", (turn + 1) * run, cases.size());
+  const auto check_run = [&](size_t turn) {
     bool reported = false;
     for (size_t i = turn * run; i < std::min(cases.size(), (turn + 1) * run) && !faulted; ++i) {
       const Verdict verdict = check(device, cases[i]);
       if (verdict.ok() || faulted || std::exchange(reported, true)) continue;
       if (++failures <= kReportedFailures) ADD_FAILURE() << verdict.failure;
     }
+  };
+  size_t told = 0;
+  parallel_for((cases.size() + run - 1) / run, check_run, [&](size_t turns) {
+    if (turns * run < told + kCasesInReport) return;
+    told = std::min(turns * run, cases.size());
+    fmt::print(stderr, "checked {} of {} cases\n", told, cases.size());
   });
   EXPECT_FALSE(faulted) << "the cases after a kernel's fault were not run";
   EXPECT_EQ(failures, 0) << "runs of " << run << " failed, among " << cases.size() << " cases";

@@ -96,6 +96,17 @@ TEST(MbarrierRing, MulticastOfBothOperands) {
   expect_flagged({"wgmma,tile=64x64,stages=2,cluster=2x2", 4}, kBF16, {{256, 128, 256}}, {kConsumersWait});
 }
 
+TEST(MbarrierRing, ClusterThatSharesNothing) {
+  expect_flagged({"wgmma,tile=64x8,swap=1,cluster=2x1,stages=2", kTwoSms}, kBF16, {{8, 384, 256}},
+                 {kConsumersWait});
+}
+
+TEST(MbarrierRing, NarrowTile) {
+  expect_flagged(
+      {"mma-pipelined,tile=48x8x64,warps=3x1,swap=1,loader=tma,stages=2,store=direct,persistent=1", kTwoSms},
+      kBF16, {{8, 288, 256}}, {kConsumersWait});
+}
+
 TEST(MbarrierRing, PingPong) {
   expect_flagged({"wgmma,tile=64x128,stages=2,pingpong=1", kTwoSms}, kBF16, {{256, 256, 256}},
                  {kConsumersWait});

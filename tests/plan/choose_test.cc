@@ -70,8 +70,8 @@ TEST(Choose, KeepsTheDepthOfAStepWhereItDecidesTheRounding) {
 }
 
 TEST(Choose, PutsFewRowsOnTheNarrowSideAndTheirWeightOnNearlyEverySm) {
-  for (const int64_t n : {6144, 8192, 18944}) {
-    const Plan plan = chosen_plan(linear(12, n, 4096), {});
+  for (const auto& [m, n] : {std::pair(8, 14336), {12, 6144}, {12, 8192}, {12, 18944}}) {
+    const Plan plan = chosen_plan(linear(m, n, 4096), {});
     EXPECT_TRUE(plan.schedule.swap) << n;
     EXPECT_GE(evaluate(plan.launches[0].blocks, plan.bindings()), 128) << n;
   }
